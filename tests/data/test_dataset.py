@@ -40,10 +40,20 @@ def test_normalising_keeps_signs_empty_rows_and_the_original(sparse):
     assert torch.equal(dataset.x_0.to_dense(), x)
 
 
+@pytest.mark.parametrize("sparse", [False, True])
+@pytest.mark.parametrize("scale", [1e-30, 1, 1e30])
+def test_l2_gives_unit_length_at_any_scale(sparse, scale):
+    x = scale * torch.tensor([[3.0, -4.0], [0.0, 0.0], [0.0, 2.0]])
+    result = Dataset(path([0, 0, 0], x.to_sparse() if sparse else x)).normalized("l2").x_0
+    assert result.is_sparse == sparse
+    torch.testing.assert_close(result.to_dense(), torch.tensor([[0.6, -0.8], [0, 0], [0, 1]]))
+
+
 @pytest.mark.parametrize(
     ("build", "message"),
     [
         (lambda: Split([0, 1], [2], [1]), "Row 1 is listed more than once"),
+        (lambda: Dataset(path([0, 0, 0])).normalized("max"), "Unknown norm 'max'.*'l2'"),
         (lambda: Split([0], [], [1]), "needs training and validation"),
         (lambda: Split([0.5], [1]), "row numbers or a boolean mask"),
         (lambda: Split(torch.ones(3, 2, dtype=torch.bool), [1]), r"shape \(3, 2\)"),

@@ -68,8 +68,12 @@ def test_every_model_predicts_from_its_folder_what_it_did_in_memory(model, files
     assert score == pytest.approx(report.test_mean)
 
 
-def test_probabilities_are_the_mean_over_splits_on_normalised_features(files, tmp_path):
-    report = train(files, out=tmp_path / "run", normalize_features=True, **QUICK)
+@pytest.mark.parametrize(
+    ("norm", "p"), [({"normalize_features": True}, 1), ({"feature_norm": "l2"}, 2)]
+)
+def test_probabilities_are_the_mean_over_splits_on_normalised_features(files, tmp_path, norm, p):
+    report = train(files, out=tmp_path / "run", **norm, **QUICK)
+    assert report.dataset.x_0.to_dense().norm(p, dim=1).max() == pytest.approx(1)
     each = [predict_logits(r.model, report.dataset.complex).softmax(1) for r in report.splits]
     run = load_run(tmp_path / "run")
     torch.testing.assert_close(run.predict(files).probabilities, sum(each) / 2)

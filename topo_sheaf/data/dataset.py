@@ -14,10 +14,15 @@ from topo_sheaf.data.splits import Split, stratified_splits
 METRICS = ("accuracy", "roc_auc")
 
 
-def row_normalized(x: Tensor) -> Tensor:
-    """Divide each row, unless it is zero, by the sum of its absolute values."""
-    totals = x.abs().sum(1).to_dense()[:, None]
-    return x * torch.where(totals > 0, 1 / totals, 0)
+def row_normalized(x: Tensor, norm: str = "l1") -> Tensor:
+    """Divide each row, unless it is zero, by its absolute sum (l1) or by its length (l2)."""
+    check_option("norm", norm, ("l1", "l2"))
+    x = _divided(x, x.abs().sum(1).to_dense())  # After this, no square can overflow.
+    return x if norm == "l1" else _divided(x, (x * x).sum(1).to_dense().sqrt())
+
+
+def _divided(x: Tensor, sizes: Tensor) -> Tensor:
+    return x * torch.where(sizes > 0, 1 / sizes, 0)[:, None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,9 +135,16 @@ class Dataset:
             )
         return self.splits[which]
 
-    def normalized(self) -> Self:
-        """Return a copy in which the absolute values of each node's features sum to 1, or 0."""
-        return replace(self, complex=self.complex.replace(x_0=row_normalized(self.x_0)))
+    def normalized(self, norm: str = "l1") -> Self:
+        """Return a copy in which each node's features have norm 1, unless all are 0.
+
+        Parameters
+        ----------
+        norm : {"l1", "l2"}
+            The sum of absolute values, or the length. With bags of words, the first leaves long
+            documents with much shorter vectors than short ones.
+        """
+        return replace(self, complex=self.complex.replace(x_0=row_normalized(self.x_0, norm)))
 
     def __repr__(self) -> str:
         return (

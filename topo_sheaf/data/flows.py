@@ -59,7 +59,7 @@ class FlowDataset(Dataset):
         """Each flow's class number."""
         return self.labels
 
-    def normalized(self) -> Self:
+    def normalized(self, norm: str = "l1") -> Self:
         """Refuse: dividing by row sums would leave only the signs of a flow."""
         raise ValueError(f"{self.name} has flows, not node features: drop normalize_features.")
 

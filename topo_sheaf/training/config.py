@@ -183,13 +183,17 @@ class Config(FitConfig, ModelConfig):
     model: Annotated[str, f"One of {', '.join(MODELS)}."] = "nsd"
     splits: Annotated[int | None, "Train on this many splits, if not on all."] = None
     max_rank: Annotated[int, "Top rank of the complex."] = 1
-    normalize_features: Annotated[bool, "Divide each node's features by their sum."] = False
+    normalize_features: Annotated[bool, "Divide each node's features by their norm."] = False
+    feature_norm: Annotated[
+        Literal["l1", "l2"], "That norm: their absolute sum, or their length."
+    ] = "l1"
     control: Annotated[bool, "Also train the same model with identity maps."] = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
         object.__setattr__(self, "fixed", tuple(self.fixed))
         check_option("model", self.model, MODELS)
+        check_option("feature_norm", self.feature_norm, ("l1", "l2"))
         check_count("stalk_dim", self.stalk_dim)
         check_count("max_rank", self.max_rank)
         if self.splits is not None:

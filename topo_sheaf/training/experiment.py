@@ -125,7 +125,7 @@ def prepare(data: str | Files | Dataset, config: Config) -> Dataset:
             f"{config.model!r} does not: choose "
             + ("'flow', the simplicial sheaf network for flows." if has_flows else "another model.")
         )
-    return dataset.normalized() if config.normalize_features else dataset
+    return dataset.normalized(config.feature_norm) if config.normalize_features else dataset
 
 
 def train_split(

@@ -58,6 +58,8 @@ def preset(dataset: str | Files, name: str | None = None, /, **overrides: Any) -
         check_option("setting", key, [field.name for field in fields(Config)])
     if "layers" in overrides:
         overrides.setdefault("model", "mixed")
+    if "feature_norm" in overrides:
+        overrides.setdefault("normalize_features", True)
     if isinstance(dataset, Files):
         if dataset.simplices is not None:
             overrides.setdefault("model", "sheaf_hsn")  # One that reads them.

@@ -98,7 +98,7 @@ class Run:
                 f"The run takes {self.manifest.in_channels} features a node, but the data has "
                 f"{0 if x is None else x.shape[1]}: give features like those it was trained on."
             )
-        x = row_normalized(x) if self.config.normalize_features else x
+        x = row_normalized(x, self.config.feature_norm) if self.config.normalize_features else x
         batch = [source.batch] if isinstance(source, FlowDataset) else []
         size = self.config.chunk_size if chunk_size is None else chunk_size
         mean = sum((_probabilities(model, cx, x, batch, size) for model in models), torch.zeros(()))
