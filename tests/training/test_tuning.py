@@ -59,6 +59,13 @@ def test_train_repeats_the_best_trial_and_the_first_trial_is_the_preset(data, tm
     assert not any(held.keys() & trial.settings.keys() for trial in result.trials)
 
 
+@pytest.mark.parametrize(("layers", "has_maps"), [("hsn", False), ("sheaf,hsn", True)])
+def test_maps_are_searched_only_if_a_layer_of_the_stack_has_them(data, layers, has_maps):
+    drawn = tune(data, trials=2, layers=layers, splits=1, epochs=2).trials[1].settings
+    assert "lr" in drawn
+    assert ("maps" in drawn) == has_maps
+
+
 def test_test_nodes_play_no_part(data):
     split = data.splits[0]
     without = replace(data, splits=[ts.data.Split(split.train, split.val)])

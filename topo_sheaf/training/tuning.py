@@ -23,7 +23,7 @@ from topo_sheaf.training.config import Config
 from topo_sheaf.training.distributed import team
 from topo_sheaf.training.experiment import config_for, prepare, share_cores
 from topo_sheaf.training.manifest import Manifest
-from topo_sheaf.training.models import build_model
+from topo_sheaf.training.models import build_model, idle_settings
 from topo_sheaf.training.runtime import derive_seed, find_device, seeded, threads
 from topo_sheaf.training.spaces import Space, draw, feasible, read_space, search_space
 from topo_sheaf.training.trials import OUTCOMES, OutOfTime, Pruned, Trial, Tuning, validation_score
@@ -131,7 +131,7 @@ def tune(
 
 def _space(given: Any, base: Config, held: Mapping[str, Any]) -> Space:
     if given is None:
-        space = feasible(search_space(base.model, held), base)
+        space = feasible(search_space(base.model, {*held, *idle_settings(base)}), base)
     else:
         space = read_space(given, base.model)
     if both := sorted(space.keys() & held):
