@@ -42,10 +42,8 @@ SPLITS, DEEP_SPLITS = 10, 3
 #: Cells that cost too much for all the splits.
 FEWER = {
     "squirrel_filtered": {"triangles": 3, "triangles removed": 3},
-    "chameleon": {"general": 3, "triangles": 3, "triangles removed": 3},
-    "squirrel": {"diagonal": 3, "orthogonal": 3, "general": 1, "identity": 3, "hsn": 3},
-    "tolokers": {"gcn": 3},
-    "minesweeper": {"best identity": 3, "triangles": 3, "triangles removed": 3},
+    "chameleon": {"triangles": 3, "triangles removed": 3},
+    "minesweeper": {"triangles": 3, "triangles removed": 3},
 }
 
 
@@ -78,11 +76,12 @@ def _configs(dataset: str) -> Iterator[tuple[str, Config]]:
     named = {name: preset(dataset, name) for name in tables()[dataset]}
     yield "best", named["best"]
     yield "best identity", _identity(named["best"])
-    yield from ((name, named[name]) for name in ("mlp", "gcn", "hsn") if name in named)
-    if dataset in PAPER:
-        start = named.get("paper") or named["nsd"]
+    yield from ((name, named[name]) for name in ("mlp", "gcn", "hsn", *MAPS) if name in named)
+    if dataset in PAPER and "nsd" in named:
+        yield "identity", _identity(named["nsd"])
+    if "paper" in named:
         for maps in (*MAPS, "identity"):
-            yield maps, replace(start, maps=maps)
+            yield f"authors' {maps}", replace(named["paper"], maps=maps)
     if "triangles" in named:
         yield "triangles", named["triangles"]
         yield "triangles removed", replace(named["triangles"], max_rank=1)

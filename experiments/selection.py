@@ -3,10 +3,12 @@
 import json
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
 
+from experiments.plan import MAPS, PAPER
 from experiments.records import DEFAULTS, changed
 from experiments.search import searches, trial_records
 from topo_sheaf.training import Config, presets
@@ -15,7 +17,8 @@ from topo_sheaf.training.models import unused_settings
 from topo_sheaf.training.runtime import threads
 
 FILE = Path(presets.__file__).with_name("tuned_presets.toml")
-FINALISTS, REPEAT_SEEDS = 4, (10, 11)
+#: How many of the best trials of each kind are trained again, and from which seeds.
+FINALISTS, REPEAT_SEEDS = {"best": 4} | dict.fromkeys(MAPS, 2), (10, 11)
 HEADER = """\
 # Written by `python -m experiments --search`, in the form of presets.toml. Each is the trial of its
 # kind with the best validation score: see docs/results.md.
@@ -27,10 +30,15 @@ def learns_maps(config: Config) -> bool:
     return "maps" not in unused_settings(config.model) and config.maps != "identity"
 
 
+def _is_nsd(maps: str, config: Config) -> bool:
+    return (config.model, config.maps) == ("nsd", maps)
+
+
 KINDS: dict[str, Callable[[Config], bool]] = {
     "best": learns_maps,
     # With two dimensions or more, every kind of map can take these settings.
     "nsd": lambda config: config.model == "nsd" and learns_maps(config) and config.stalk_dim > 1,
+    **{maps: partial(_is_nsd, maps) for maps in MAPS},
     "triangles": lambda config: config.max_rank == 2 and learns_maps(config),
     "hsn": lambda config: config.model == "hsn",
     "gcn": lambda config: config.model == "gcn",
@@ -39,10 +47,11 @@ KINDS: dict[str, Callable[[Config], bool]] = {
 
 
 class Candidate(NamedTuple):
-    """Settings, with their mean validation score over some number of trained models."""
+    """Settings, with their mean validation score over some models, and that from the first seed."""
 
     models: int
     val: float
+    first_val: float
     config: Config
 
 
@@ -60,28 +69,31 @@ def candidates(folder: Path) -> dict[str, list[Candidate]]:
         scores.setdefault((row.dataset, replace(config, seed=0)), {})[config.seed] = row.val
     found: dict[str, list[Candidate]] = {}
     for (dataset, config), by_seed in scores.items():
-        candidate = Candidate(config.splits * len(by_seed), fmean(by_seed.values()), config)
-        found.setdefault(dataset, []).append(candidate)
+        models, val = config.splits * len(by_seed), fmean(by_seed.values())
+        found.setdefault(dataset, []).append(Candidate(models, val, by_seed[0], config))
     return {name: sorted(each, key=lambda c: (-c.models, -c.val)) for name, each in found.items()}
 
 
 def repeat_finalists(dataset: str, folder: Path) -> None:
     """Train the best few trials from further seeds, since the best of many is partly lucky."""
     records = trial_records(folder)
-    for number in range(FINALISTS * len(REPEAT_SEEDS)):
-        if (dataset, "repeat", number) in records.done():
+    repeats = records.read().query("dataset == @dataset and search == 'repeat'").settings
+    tried = [replace(DEFAULTS, **json.loads(settings)) for settings in repeats]
+    ranked = sorted(candidates(folder)[dataset], key=lambda c: (-c.config.splits, -c.first_val))
+    finalists = (
+        candidate.config
+        for kind, count in FINALISTS.items()
+        for candidate in [each for each in ranked if KINDS[kind](each.config)][:count]
+    )
+    for config in (replace(each, seed=seed) for each in finalists for seed in REPEAT_SEEDS):
+        if config in tried:
             continue
-        table = records.read()
-        repeats = table[(table.dataset == dataset) & (table.search == "repeat")].settings
-        tried = {replace(DEFAULTS, **json.loads(settings)) for settings in repeats}
-        finalists = [c.config for c in candidates(folder)[dataset] if learns_maps(c.config)]
-        runs = (replace(each, seed=seed) for each in finalists for seed in REPEAT_SEEDS)
-        config = next(run for run in runs if run not in tried)
         data = prepare(dataset, config)
         with threads(1):
             val = fmean(fit_split(data, config, i)[1].best.val_score for i in range(config.splits))
-        row = {"dataset": dataset, "search": "repeat", "trial": number, "outcome": "complete"}
+        row = {"dataset": dataset, "search": "repeat", "trial": len(tried), "outcome": "complete"}
         records.add(row | {"val": round(val, 2), "settings": json.dumps(changed(config))})
+        tried.append(config)
 
 
 def presets_text(folder: Path) -> str:
@@ -90,7 +102,8 @@ def presets_text(folder: Path) -> str:
     for dataset, trials in candidates(folder).items():
         lines.append(f"[{dataset}]")
         for name, is_of_kind in KINDS.items():
-            if best := next((trial for trial in trials if is_of_kind(trial.config)), None):
+            best = next((trial for trial in trials if is_of_kind(trial.config)), None)
+            if best and (name not in MAPS or dataset in PAPER):
                 lines.append(f"{name} = {_inline(replace(best.config, splits=None))}")
         lines.append("")
     return "\n".join(lines)

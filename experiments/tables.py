@@ -79,13 +79,17 @@ def best(results: Results) -> str:
 
 
 def paper(results: Results) -> str:
-    """The three kinds of NSD, each above the paper's figure, and the controls."""
-    rows = []
+    """The three kinds of NSD and the controls, above the paper's figures."""
+    rows, cells = [], (*plan.MAPS, "identity")
     for name, published in plan.PAPER.items():
-        ours = (results.score(name, cell) for cell in (*plan.MAPS, "identity", "hsn"))
-        rows.append([f"`{name}`", *ours])
-        rows.append(["*paper*", *(f"*{figure:.1f}*" for figure in published), "", ""])
-    return table(["Data set", "Diag-NSD", "O(d)-NSD", "Gen-NSD", "Identity maps", "HSN"], rows)
+        rows.append([f"`{name}`", "tuned", *(results.score(name, c) for c in (*cells, "hsn"))])
+        if (name, "authors' identity") in results.cells:
+            rows.append(
+                ["", "authors'", *(results.score(name, f"authors' {c}") for c in cells), ""]
+            )
+        rows.append(["", "*paper*", *(f"*{figure:.1f}*" for figure in published), "", ""])
+    header = ["Data set", "Settings", "Diag-NSD", "O(d)-NSD", "Gen-NSD", "Identity maps", "HSN"]
+    return table(header, rows)
 
 
 def triangles(results: Results) -> str:

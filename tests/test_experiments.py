@@ -88,7 +88,7 @@ def test_a_search_is_recorded_once(tmp_path, capsys):
 
 
 def test_repeats_unseat_a_lucky_trial(tmp_path, monkeypatch):
-    monkeypatch.setattr(selection, "FINALISTS", 2)
+    monkeypatch.setattr(selection, "FINALISTS", {"best": 2})
     records = trial_records(tmp_path)
     for number, (lr, val) in enumerate([(0.0, 100), (0.05, 99), (0.04, 98)]):
         settings = json.dumps({"lr": lr, "epochs": 12, "splits": 2})
