@@ -66,6 +66,12 @@ def test_maps_are_searched_only_if_a_layer_of_the_stack_has_them(data, layers, h
     assert ("maps" in drawn) == has_maps
 
 
+def test_a_norm_that_is_held_applies_in_every_trial(data):
+    result = tune(data, trials=2, feature_norm="l2", **QUICK)
+    assert result.config.normalize_features
+    assert "normalize_features" not in result.trials[1].settings
+
+
 def test_test_nodes_play_no_part(data):
     split = data.splits[0]
     without = replace(data, splits=[ts.data.Split(split.train, split.val)])

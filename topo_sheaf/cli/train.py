@@ -12,7 +12,7 @@ from topo_sheaf import training
 from topo_sheaf.cli.data import NO_FILES, DatasetName, FileFlags, chosen_data
 from topo_sheaf.cli.flags import NO_FLAGS, Flags, check_effect, given
 from topo_sheaf.cli.tables import print_report
-from topo_sheaf.training.config import Config
+from topo_sheaf.training.config import Config, with_implied
 
 
 def train(
@@ -43,7 +43,7 @@ def train(
     """
     data = chosen_data(dataset, files)
     saved = {} if config is None else training.read_config(config)
-    chosen = training.preset(data, preset, **saved | given(settings))
+    chosen = training.preset(data, preset, **saved | with_implied(given(settings)))
     check_effect(settings, chosen)
     if chosen.batch_size is None and (settings.neighbours or settings.subgraphs):
         raise ValueError("--neighbours and --subgraphs are for mini-batches: add --batch-size.")

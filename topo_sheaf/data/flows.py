@@ -61,7 +61,9 @@ class FlowDataset(Dataset):
 
     def normalized(self, norm: str = "l1") -> Self:
         """Refuse: dividing by row sums would leave only the signs of a flow."""
-        raise ValueError(f"{self.name} has flows, not node features: drop normalize_features.")
+        raise ValueError(
+            f"{self.name} has flows, not node features: drop normalize_features and feature_norm."
+        )
 
 
 def trajectories(max_rank: int = 1) -> FlowDataset:

@@ -4,8 +4,9 @@ Nothing here loads torch, so that ``--help`` answers at once.
 """
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 from topo_sheaf._checks import check_count, check_option
 
@@ -198,3 +199,16 @@ class Config(FitConfig, ModelConfig):
         check_count("max_rank", self.max_rank)
         if self.splits is not None:
             check_count("splits", self.splits)
+
+
+def with_implied(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Complete the two settings of normalisation, so that one means the same over any preset.
+
+    Examples
+    --------
+    >>> with_implied({"feature_norm": "l2"})
+    {'normalize_features': True, 'feature_norm': 'l2'}
+    """
+    if "feature_norm" in settings or settings.get("normalize_features"):
+        return {"normalize_features": True, "feature_norm": "l1", **settings}
+    return dict(settings)

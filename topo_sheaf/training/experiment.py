@@ -16,7 +16,7 @@ from topo_sheaf.data.dataset import Dataset
 from topo_sheaf.data.files import Files
 from topo_sheaf.data.flows import FlowDataset
 from topo_sheaf.training import distributed
-from topo_sheaf.training.config import Config
+from topo_sheaf.training.config import Config, with_implied
 from topo_sheaf.training.fitting import Callback, History, evaluate, fit
 from topo_sheaf.training.manifest import Manifest
 from topo_sheaf.training.models import build_model, idle_settings
@@ -109,7 +109,7 @@ def config_for(
     if not isinstance(data, Dataset | Files):
         check_option("data set", data, dataset_names())
     key = data.name if isinstance(data, Dataset) else data
-    return replace(config, **settings) if config else preset(key, **settings)
+    return replace(config, **with_implied(settings)) if config else preset(key, **settings)
 
 
 def prepare(data: str | Files | Dataset, config: Config) -> Dataset:

@@ -10,7 +10,7 @@ from typing import Any
 from topo_sheaf._checks import check_option
 from topo_sheaf.data.catalog import dataset_names
 from topo_sheaf.data.files import Files
-from topo_sheaf.training.config import Config
+from topo_sheaf.training.config import Config, with_implied
 from topo_sheaf.training.models import unused_settings
 
 Settings = dict[str, Any]
@@ -58,8 +58,7 @@ def preset(dataset: str | Files, name: str | None = None, /, **overrides: Any) -
         check_option("setting", key, [field.name for field in fields(Config)])
     if "layers" in overrides:
         overrides.setdefault("model", "mixed")
-    if "feature_norm" in overrides:
-        overrides.setdefault("normalize_features", True)
+    overrides = with_implied(overrides)
     if isinstance(dataset, Files):
         if dataset.simplices is not None:
             overrides.setdefault("model", "sheaf_hsn")  # One that reads them.

@@ -19,7 +19,7 @@ from topo_sheaf._checks import check_count
 from topo_sheaf._files import write_json
 from topo_sheaf.data.dataset import Dataset
 from topo_sheaf.data.files import Files
-from topo_sheaf.training.config import Config
+from topo_sheaf.training.config import Config, with_implied
 from topo_sheaf.training.distributed import team
 from topo_sheaf.training.experiment import config_for, prepare, share_cores
 from topo_sheaf.training.manifest import Manifest
@@ -131,7 +131,9 @@ def tune(
 
 def _space(given: Any, base: Config, held: Mapping[str, Any]) -> Space:
     if given is None:
-        space = feasible(search_space(base.model, {*held, *idle_settings(base)}), base)
+        space = feasible(
+            search_space(base.model, {*with_implied(held), *idle_settings(base)}), base
+        )
     else:
         space = read_space(given, base.model)
     if both := sorted(space.keys() & held):
