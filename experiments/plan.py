@@ -43,7 +43,7 @@ SPLITS, DEEP_SPLITS = 10, 3
 FEWER = {
     "squirrel_filtered": {"triangles": 3, "triangles removed": 3},
     "chameleon": {"triangles": 3, "triangles removed": 3},
-    "squirrel": {"authors' general": 6},
+    "squirrel": {"authors' general": 8},
     "minesweeper": {"triangles": 3, "triangles removed": 3},
 }
 
