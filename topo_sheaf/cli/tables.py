@@ -7,7 +7,11 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from topo_sheaf.training import Report
 
-METRIC_NAMES = {"accuracy": "accuracy", "roc_auc": "ROC AUC"}
+METRIC_NAMES = {
+    "accuracy": "accuracy",
+    "balanced_accuracy": "balanced accuracy",
+    "roc_auc": "ROC AUC",
+}
 
 
 def print_report(report: Report) -> None:
@@ -38,6 +42,6 @@ def print_report(report: Report) -> None:
     console.print(table)
     for run in runs:
         title = run.title if run is report else f"{run.title} (control)"
-        metric = METRIC_NAMES[dataset.metric]
+        metric = METRIC_NAMES[str(dataset.metric)]
         spread = f" ± {run.test_std:.2f}" if len(run.splits) > 1 else ""
         console.print(f"{title}: test {metric} {run.test_mean:.2f}{spread}")

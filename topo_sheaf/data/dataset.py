@@ -1,8 +1,8 @@
 """A node classification task."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Self, cast
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol, Self, cast
 
 import torch
 from torch import Tensor
@@ -11,7 +11,17 @@ from topo_sheaf._checks import check_count, check_option
 from topo_sheaf.core.complex import Complex
 from topo_sheaf.data.splits import Split, stratified_splits
 
-METRICS = ("accuracy", "roc_auc")
+METRICS = ("accuracy", "balanced_accuracy", "roc_auc")
+
+
+class ReadSummary(Protocol):
+    """What was used of a user's files, and what was left out."""
+
+    def lines(self) -> list[str]:
+        """Return the summary as text."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the summary, ready for JSON."""
 
 
 def row_normalized(x: Tensor, norm: str = "l1") -> Tensor:
@@ -35,10 +45,13 @@ class Dataset:
         With `x_0`, dense or sparse COO, and `y`.
     splits : sequence of Split, optional
         By default ten stratified 60/20/20 splits, the same ones every time.
-    metric : {"accuracy", "roc_auc"}
-        ROC AUC needs two classes.
+    metric : {"accuracy", "balanced_accuracy", "roc_auc"}, optional
+        By default balanced accuracy if one class has over twice the nodes of another, and
+        otherwise accuracy. ROC AUC needs two classes.
     name : str
         Shown in reports, and the key of the data set's presets.
+    read : ReadSummary, optional
+        For a data set from files, what was read.
 
     Examples
     --------
@@ -51,11 +64,12 @@ class Dataset:
 
     complex: Complex
     splits: Sequence[Split] = ()
-    metric: str = "accuracy"
+    metric: str | None = None
     name: str = "custom"
+    read: ReadSummary | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
-        check_option("metric", self.metric, METRICS)
+        check_option("metric", self.metric, (*METRICS, None))
         if not isinstance(self.complex, Complex):
             raise TypeError(
                 f"Expected a Complex, but got {type(self.complex).__name__}: lift it first."
@@ -74,6 +88,11 @@ class Dataset:
                     f"splits holds a {type(split).__name__}: make each a Split(train, val, test)."
                 )
             self._check(split)
+        if self.metric is None:
+            y, first = self.y.cpu(), self.splits[0]
+            counts = y[torch.cat([first.train, first.val])].bincount()[y[first.val].unique()]
+            metric = "balanced_accuracy" if counts.max() > 2 * counts.min() else "accuracy"
+            object.__setattr__(self, "metric", metric)
 
     def _check_data(self) -> None:
         if self.complex.x_0 is None:

@@ -101,7 +101,9 @@ def trajectories(max_rank: int = 1) -> FlowDataset:
     seen, test = stratified_splits(labels[:n_seen], train=0.75), torch.arange(n_seen, n_walks)
     splits = [Split(split.train, torch.cat([split.val, split.test]), test) for split in seen]
     batch = cx.edges[:, 0] // n_nodes
-    return FlowDataset(cx, splits, name="trajectories", flows=flows, batch=batch, labels=labels)
+    return FlowDataset(
+        cx, splits, "accuracy", "trajectories", flows=flows, batch=batch, labels=labels
+    )
 
 
 def _region(

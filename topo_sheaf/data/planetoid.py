@@ -57,7 +57,7 @@ def planetoid(name: str, max_rank: int, folder: Folder) -> Dataset:
 
     edges = [(u, v) for u, others in neighbours.items() for v in others]
     cx = from_edges(edges, len(x), max_rank, x=x, y=y)
-    return Dataset(cx, [_split(file, y >= 0) for file in files[len(kinds) :]], name=name)
+    return Dataset(cx, [_split(file, y >= 0) for file in files[len(kinds) :]], "accuracy", name)
 
 
 def _split(file: BinaryIO, labelled: np.ndarray) -> Split:

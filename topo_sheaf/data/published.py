@@ -40,7 +40,7 @@ def cornell_2020(name: str, max_rank: int, folder: Folder) -> Dataset:
     table = table[table[:, 0].argsort()]
     cx = from_edges(edges, len(table), max_rank, x=table[:, 1:-1], y=table[:, -1])
     with np.load(corrected) as arrays:
-        return Dataset(cx, _splits(arrays), name=name)
+        return Dataset(cx, _splits(arrays), "accuracy", name)
 
 
 def contact(name: str, max_rank: int, folder: Folder) -> Dataset:
@@ -56,7 +56,7 @@ def contact(name: str, max_rank: int, folder: Folder) -> Dataset:
     simplices = [[int(person) - 1 for person in group.split(",")] for group in groups]
     labels = [class_names[int(number) - 1] for number in numbers]
     cx = from_simplices(simplices, len(labels), max_rank, x=torch.eye(len(labels)), y=labels)
-    return Dataset(cx, stratified_splits(Dataset(cx).y, train=0.1, val=0.1), name=name)
+    return Dataset(cx, stratified_splits(Dataset(cx).y, train=0.1, val=0.1), "accuracy", name)
 
 
 def _splits(arrays: np.lib.npyio.NpzFile) -> list[Split]:

@@ -12,7 +12,7 @@ def karate(max_rank: int = 1) -> Dataset:
     import networkx as nx
 
     cx = lift(nx.karate_club_graph(), max_rank, y="club")
-    return Dataset(cx.replace(x_0=torch.eye(cx.shape[0])), name="karate")
+    return Dataset(cx.replace(x_0=torch.eye(cx.shape[0])), metric="accuracy", name="karate")
 
 
 def heterophilic(max_rank: int = 1) -> Dataset:
@@ -32,4 +32,6 @@ def heterophilic(max_rank: int = 1) -> Dataset:
     pairs = rng.randint(n_nodes, size=(n_pairs, 2))
     u, v = pairs.T
     edges = pairs[(y[u] == y[v]) == (kind[u] == kind[v])]
-    return Dataset(from_edges(edges, n_nodes, max_rank, x=x, y=y), name="heterophilic")
+    return Dataset(
+        from_edges(edges, n_nodes, max_rank, x=x, y=y), metric="accuracy", name="heterophilic"
+    )

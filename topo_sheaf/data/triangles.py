@@ -47,4 +47,4 @@ def _task(
     """Keep the sides of all `faces`, and the interiors of the `filled` ones."""
     sides = faces[:, [[0, 1], [0, 2], [1, 2]]].reshape(-1, 2)
     cx = from_simplices([*sides.tolist(), *filled.tolist()], len(x), max_rank, x=x, y=y)
-    return Dataset(cx, name=name)
+    return Dataset(cx, metric="accuracy", name=name)

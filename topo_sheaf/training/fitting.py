@@ -107,7 +107,7 @@ def fit(
     best, weights = None, None
     with seeded(derive_seed(config.seed), steps.device), EpochBars(config.epochs, progress) as bars:
         try:
-            for epoch in _epochs(steps, split, dataset.metric, config):
+            for epoch in _epochs(steps, split, str(dataset.metric), config):
                 epochs.append(epoch)
                 if best is None or _merit(epoch, config) > _merit(best, config):
                     best, weights = epoch, _snapshot(model)
@@ -152,7 +152,7 @@ def evaluate(
     logits = predictor().index_select(0, rows)
     if not logits.isfinite().all():
         raise FloatingPointError("The logits are not finite: check the weights and the features.")
-    return SCORES[dataset.metric](logits, dataset.y.to(rows.device)[rows])
+    return SCORES[str(dataset.metric)](logits, dataset.y.to(rows.device)[rows])
 
 
 def _as_dataset(data: Dataset | Complex) -> Dataset:

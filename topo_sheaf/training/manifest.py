@@ -62,7 +62,7 @@ class Manifest:
         return cls(
             dataset=dataset.name,
             fingerprint=_fingerprint(dataset, names),
-            metric=dataset.metric,
+            metric=str(dataset.metric),
             config=_settings(config),
             n_splits=config.splits or len(dataset.splits),
             in_channels=dataset.in_channels,

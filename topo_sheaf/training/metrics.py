@@ -8,6 +8,13 @@ def accuracy(logits: Tensor, y: Tensor) -> float:
     return 100 * int((logits.argmax(1) == y).sum()) / len(y)
 
 
+def balanced_accuracy(logits: Tensor, y: Tensor) -> float:
+    """The mean recall of the classes that occur in `y`."""
+    sizes = y.bincount()
+    hits = y[logits.argmax(1) == y].bincount(minlength=len(sizes))
+    return 100 * float((hits.cpu().double() / sizes.cpu()).nanmean())
+
+
 def roc_auc(logits: Tensor, y: Tensor) -> float:
     """The chance that a node of class 1 is ranked above a node of class 0."""
     from sklearn.metrics import roc_auc_score
@@ -17,4 +24,4 @@ def roc_auc(logits: Tensor, y: Tensor) -> float:
     return 100 * float(roc_auc_score(y.cpu().numpy(), margin.numpy()))
 
 
-SCORES = {"accuracy": accuracy, "roc_auc": roc_auc}
+SCORES = {"accuracy": accuracy, "balanced_accuracy": balanced_accuracy, "roc_auc": roc_auc}

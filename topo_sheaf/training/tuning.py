@@ -99,7 +99,7 @@ def tune(
     empty = Tuning(
         study or f"{dataset.name}-{base.model}",
         dataset.name,
-        dataset.metric,
+        about.metric,
         about.config,
         n_splits,
     )
