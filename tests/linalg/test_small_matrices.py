@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from topo_sheaf.linalg import blocks
+from topo_sheaf.linalg import batched, blocks
 from topo_sheaf.linalg.orthogonal import PARAMETRIZATIONS
 from topo_sheaf.linalg.roots import inverse_root
 
@@ -71,3 +71,21 @@ def test_the_pseudo_inverse_refuses_a_second_derivative():
     total = inverse_root(gram(factors), augmented=False).sum()
     with pytest.raises(NotImplementedError, match="first derivative"):
         torch.autograd.grad(total, factors, create_graph=True)
+
+
+@pytest.mark.parametrize("function", [torch.linalg.eigh, torch.linalg.svd, torch.linalg.svdvals])
+def test_a_large_batch_is_decomposed_in_parts(function, monkeypatch):
+    monkeypatch.setattr(batched, "MAX_BATCH", 4)
+    matrices, sizes = torch.randn(10, 3, 3), []
+    result = batched.decompose(lambda part: sizes.append(len(part)) or function(part), matrices)
+    torch.testing.assert_close(result, function(matrices))
+    assert sizes == [4, 4, 2]
+
+
+def test_inverse_roots_never_ask_for_32000_eigensystems_at_once(monkeypatch):
+    eigh, sizes = torch.linalg.eigh, []
+    monkeypatch.setattr(torch.linalg, "eigh", lambda part: sizes.append(len(part)) or eigh(part))
+    matrices = torch.eye(2)[:, :, None] * torch.arange(1, 40_001)
+    roots = inverse_root(matrices, augmented=False)
+    torch.testing.assert_close(roots[0, 0], matrices[0, 0].rsqrt())
+    assert sum(sizes) == 40_000 and max(sizes) < 32_000

@@ -14,7 +14,7 @@ from topo_sheaf.core.incidence import Incidence
 from topo_sheaf.linalg import blocks
 from topo_sheaf.linalg.operator import BlockMatrix
 from topo_sheaf.linalg.pattern import BlockPattern
-from topo_sheaf.linalg.roots import inverse_root, outgrows_float32
+from topo_sheaf.linalg.roots import FLOAT32_NOISE, inverse_root, outgrows_float32
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,8 +78,10 @@ def normalize(
         return factors
     first, *others = (factor.degrees() for factor in factors)
     degrees, augmented = sum(others, first), normalization == "augmented"
-    if augmented and outgrows_float32(degrees):
-        wide = normalize([factor.to(torch.float64) for factor in factors], normalization)
+    if outgrows_float32(degrees, augmented):
+        wide = normalize(
+            [factor.to(torch.float64) for factor in factors], normalization, FLOAT32_NOISE
+        )
         return [factor.to(torch.float32) for factor in wide]
     scale = inverse_root(degrees, augmented=augmented, noise=noise)
     return [factor.scaled(scale) for factor in factors]

@@ -11,7 +11,7 @@ from topo_sheaf._checks import check_option
 from topo_sheaf.core.graph import Graph
 from topo_sheaf.linalg import blocks
 from topo_sheaf.linalg.operator import BlockMatrix
-from topo_sheaf.linalg.roots import inverse_root, outgrows_float32
+from topo_sheaf.linalg.roots import FLOAT32_NOISE, inverse_root, outgrows_float32
 
 Normalization = Literal["symmetric", "augmented"] | None
 NORMALIZATIONS = (None, *get_args(get_args(Normalization)[0]))
@@ -64,7 +64,9 @@ class LaplacianBlocks:
     at_nodes: Tensor
 
 
-def laplacian_blocks(graph: Graph, maps: EdgeMaps, normalization: Normalization) -> LaplacianBlocks:
+def laplacian_blocks(
+    graph: Graph, maps: EdgeMaps, normalization: Normalization, noise: float = 0.0
+) -> LaplacianBlocks:
     """Compute the blocks of S L S, with L = δᵀδ.
 
     S is I for no normalization, D^(-1/2) for ``"symmetric"`` and (D + I)^(-1/2) for
@@ -80,11 +82,13 @@ def laplacian_blocks(graph: Graph, maps: EdgeMaps, normalization: Normalization)
         squares = squares if strength is None else squares * torch.cat([strength, strength])
     degree = blocks.sum_by(squares, graph.ends, graph.n_nodes)
 
-    if normalization == "augmented" and outgrows_float32(degree):
-        wide = laplacian_blocks(graph, replace(maps, at_ends=at_ends.double()), normalization)
+    if normalization and outgrows_float32(degree, normalization == "augmented"):
+        wide = laplacian_blocks(
+            graph, replace(maps, at_ends=at_ends.double()), normalization, FLOAT32_NOISE
+        )
         return LaplacianBlocks(wide.at_edges.float(), wide.at_nodes.float())
     if normalization is not None:
-        scale = inverse_root(degree, augmented=normalization == "augmented")
+        scale = inverse_root(degree, augmented=normalization == "augmented", noise=noise)
         degree = blocks.product(scale, blocks.product(degree, scale))
         scale = blocks.take(scale, graph.ends)
         if maps.orthogonal:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from topo_sheaf.linalg import blocks
+from topo_sheaf.linalg.batched import decompose
 from topo_sheaf.linalg.eager import eager
 
 
@@ -33,13 +34,19 @@ def inverse_root(matrices: Tensor, *, augmented: bool, noise: float = 0.0) -> Te
 
 
 @eager
-def outgrows_float32(matrices: Tensor) -> bool:
-    """Tell whether rounding in full blocks M could drown the I in M + I. A device is not asked.
+def outgrows_float32(matrices: Tensor, augmented: bool) -> bool:
+    """Tell whether full blocks M must be formed again in float64, to take their inverse root.
 
-    If so, M must be formed again in float64: widening it would keep its errors.
+    M holds squares, so in float32 a singular value of 1e-3 passes for 0, and large entries drown
+    the I in M + I. A device is not asked for its largest entry.
     """
-    narrow = matrices.ndim == 3 and matrices.is_cpu and matrices.dtype == torch.float32
-    return narrow and bool((matrices > 2**14).any())
+    if matrices.ndim == 2 or matrices.dtype != torch.float32:
+        return False
+    return not augmented or (matrices.is_cpu and bool((matrices > 2**14).any()))
+
+
+FLOAT32_NOISE = (8 * torch.finfo(torch.float32).eps) ** 2
+"""The `noise` in the squares of maps that were float32."""
 
 
 def _step_sizes(spread: float, eps: float) -> Iterator[float]:
@@ -84,7 +91,7 @@ class _PseudoInverseRoot(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, matrices: Tensor, share: float) -> Tensor:
-        values, vectors = torch.linalg.eigh(matrices.permute(2, 0, 1))
+        values, vectors = decompose(torch.linalg.eigh, matrices.permute(2, 0, 1))
         values, vectors = values.T.contiguous(), vectors.permute(1, 2, 0).contiguous()
         noise = values[-1:] * max(share, 4 * len(values) * torch.finfo(values.dtype).eps)
         inverse = inverse_root(values.masked_fill(values <= noise, 0), augmented=False)

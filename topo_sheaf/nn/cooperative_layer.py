@@ -7,7 +7,7 @@ from torch import Tensor
 from topo_sheaf.core.graph import Graph
 from topo_sheaf.core.graph_laplacian import EdgeMaps
 from topo_sheaf.linalg import blocks
-from topo_sheaf.linalg.roots import inverse_root
+from topo_sheaf.linalg.roots import FLOAT32_NOISE, inverse_root, outgrows_float32
 from topo_sheaf.nn.activations import ACTIVATIONS
 from topo_sheaf.nn.dropout import dropout
 from topo_sheaf.nn.graph_operators import adjacency, cellwise, end_weights, node_means
@@ -96,12 +96,17 @@ class CooperativeSheafLayer(SheafDiffusionLayer):
         (source, source_square), (target, target_square) = self._maps(x_0, graph)
         neighbours, degree = adjacency(graph, source.dtype), end_weights(graph, source.dtype)[1]
         z = mix(dropout(x_0, self.dropout, self.training), self.w1, self.w2)
-        for square in (source_square, target_square):
+        for maps, square in ((source, source_square), (target, target_square)):
             own, speak, listen = square * degree, source, target
             if self.normalization is not None:
-                scale = inverse_root(own, augmented=self.normalization == "augmented")
+                augmented, noise = self.normalization == "augmented", 0.0
+                if outgrows_float32(own, augmented):
+                    maps, noise = maps.double(), FLOAT32_NOISE
+                    own = blocks.product(blocks.transpose(maps), maps) * degree
+                    speak, listen = source.double(), target.double()
+                scale = inverse_root(own, augmented=augmented, noise=noise)
                 own = blocks.product(scale, blocks.product(own, scale))
-                speak, listen = blocks.product(source, scale), blocks.product(target, scale)
+                speak, listen = blocks.product(speak, scale), blocks.product(listen, scale)
             heard = cellwise(graph, listen).T @ neighbours.multiply(cellwise(graph, speak) @ z)
             z = (z * own.T if own.shape[:-1] == (1,) else cellwise(graph, own) @ z) - heard
         return kept(x_0, self.eps) - ACTIVATIONS[self.update_func](z.to(x_0.dtype))

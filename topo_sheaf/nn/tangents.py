@@ -15,6 +15,7 @@ from scipy.sparse.linalg import LinearOperator, eigsh
 from torch import Tensor
 
 from topo_sheaf.core.graph import Graph
+from topo_sheaf.linalg.batched import decompose
 from topo_sheaf.linalg.pattern import BlockPattern
 
 Matrix = Any
@@ -70,7 +71,7 @@ def aligning_transports(x_0: Tensor, graph: Graph, dim: int) -> Tensor:
     # What aligns with nothing stays as it is. A multiple of I could leave an overlap singular.
     tilt = np.random.default_rng(1).normal(size=(dim, dim))
     overlaps += 1e-8 * torch.from_numpy(np.eye(dim) + tilt @ tilt.T / dim)
-    left, _, right = torch.linalg.svd(overlaps)
+    left, _, right = decompose(torch.linalg.svd, overlaps)
     return (left @ right).permute(1, 2, 0)
 
 

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from topo_sheaf.core.graph import Graph
 from topo_sheaf.core.graph_laplacian import LaplacianBlocks, assemble, laplacian_blocks
 from topo_sheaf.linalg.operator import Operator
-from topo_sheaf.linalg.roots import inverse_root, outgrows_float32
+from topo_sheaf.linalg.roots import FLOAT32_NOISE, inverse_root, outgrows_float32
 from topo_sheaf.nn import (
     HSN,
     NSD,
@@ -115,10 +115,13 @@ class ChunkedLaplacian(Operator):
         if is_full:
             degrees = [planes[: d * d].unflatten(0, (d, d)), *[planes[d * d :]] * bool(layer.fixed)]
         augmented = layer.normalization == "augmented"
-        if augmented and outgrows_float32(degrees[0]):
+        if outgrows_float32(degrees[0], augmented):
             self.wide = True
             return self._scale()
-        roots = [inverse_root(one, augmented=augmented) for one in degrees]
+        roots = [
+            inverse_root(one, augmented=augmented, noise=self.wide * FLOAT32_NOISE)
+            for one in degrees
+        ]
         return assemble(self.chunks.nodes_alone, [LaplacianBlocks(r[..., :0], r) for r in roots])
 
     @property
