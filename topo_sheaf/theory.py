@@ -26,10 +26,10 @@ import torch
 from torch import Tensor
 
 from topo_sheaf._checks import check_count, check_option
-from topo_sheaf.core._sheaf_inputs import floating
 from topo_sheaf.core.complex import Complex, check_complex
 from topo_sheaf.core.node_data import UNLABELLED, as_classes, to_numpy
 from topo_sheaf.core.sheaf import Sheaf
+from topo_sheaf.core.sheaf.checks import float_dtype
 
 __all__ = [
     "diagonal_sheaf",
@@ -62,7 +62,7 @@ def symmetric_sheaf(cx: Complex, y: Any = None, *, dtype: torch.dtype | None = N
     degree, alike = (e.flatten().bincount(minlength=len(classes)) for e in (edges, edges[inside]))
     for heavy in (classes == 0, classes == 1):
         if heavy.any() and alike[heavy].all():
-            weight = 4 * degree.masked_fill(heavy, 1).max().to(floating(dtype))
+            weight = 4 * degree.masked_fill(heavy, 1).max().to(float_dtype(dtype))
             maps = torch.where(inside & heavy[edges[:, 0]], weight.sqrt(), 1)
             return Sheaf(cx, [maps.repeat_interleave(2).view(-1, 1, 1)])
     lonely = [
@@ -183,4 +183,4 @@ def _classes(cx: Complex, y: Any, most: int | None) -> tuple[Tensor, int]:
 
 def _by_class(cx: Complex, classes: Tensor, table: Tensor, dtype: torch.dtype | None) -> Sheaf:
     """Give every map out of a node the matrix of its class."""
-    return Sheaf(cx, [table.to(cx.device, floating(dtype))[classes[cx.incidence(1).faces]]])
+    return Sheaf(cx, [table.to(cx.device, float_dtype(dtype))[classes[cx.incidence(1).faces]]])

@@ -1,8 +1,9 @@
-"""Between maps named by their cells, and the stacks in which a sheaf keeps them."""
+"""Conversion between maps named by their face and cell, and the stacks that a sheaf keeps."""
 
 import functools
+import itertools
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -37,34 +38,51 @@ def locate(cx: Complex, key: Any) -> Located:
     return rank, face, cell
 
 
+def find(cx: Complex, key: Any) -> tuple[int, int]:
+    """Return the rank of a (face, cell) pair's cell, and the position of its map in the stack."""
+    rank, face, cell = locate(cx, key)
+    position = int(positions(cx, rank, face, cell))
+    if position < 0:
+        raise KeyError(f"{key[0]!r} is no face of {key[1]!r}, so no map joins them.")
+    return rank, position
+
+
 def positions(cx: Complex, rank: int, faces: Any, cells: Any) -> Any:
     """Return where the maps between these rows lie in their stack; -1 where there is none."""
     incidence, n_faces = cx.incidence(rank), cx.shape[rank - 1]
     keys = incidence.memo(
         "keys", lambda: (incidence.cells * n_faces + incidence.faces).cpu().numpy()
     )
-    wanted = cells * n_faces + faces
+    wanted = np.asarray(cells, np.int64) * n_faces + faces  # On Windows rows may be int32.
     found = keys.searchsorted(wanted)
     return np.where(keys.take(found, mode="clip") == wanted, found, -1)
 
 
-def from_function(
-    cx: Complex, function: Callable[[Cell, Cell], Any], max_rank: int, dtype: torch.dtype | None
-) -> list[Tensor]:
-    """Stack ``function(face, cell)`` for every incidence up to `max_rank`."""
-    ranks = range(1, max_rank + 1)
-    return _stack(cx, [[function(*pair) for pair in incidences(cx, k)] for k in ranks], dtype)
+def in_order(cx: Complex, maps: Any, max_rank: int) -> list[list[Any]]:
+    """List each rank's matrices in the order of its incidences.
 
-
-def from_mapping(cx: Complex, maps: Mapping[Any, Any], dtype: torch.dtype | None) -> list[Tensor]:
-    """Stack maps keyed by (face, cell), up to the highest rank among the keys."""
-    return from_located(cx, ((locate(cx, key), value) for key, value in maps.items()), dtype)
+    `maps` is a dict keyed by (face, cell), whose keys decide the highest rank, or a function of
+    the two, which is called for every incidence up to `max_rank`.
+    """
+    if hasattr(maps, "items"):
+        return _sorted(cx, ((locate(cx, key), value) for key, value in maps.items()))
+    if callable(maps):
+        return [[maps(*pair) for pair in incidences(cx, k)] for k in range(1, max_rank + 1)]
+    raise TypeError(
+        f"maps must be a dict or a function of (face, cell), but got {type(maps).__name__}. "
+        "For stacked tensors, call Sheaf(cx, maps)."
+    )
 
 
 def from_located(
     cx: Complex, entries: Iterable[tuple[Located, Any]], dtype: torch.dtype | None
 ) -> list[Tensor]:
-    """Stack maps that come in any order, or raise unless each incidence has exactly one."""
+    """Stack maps that come in any order, each with the rows of its face and its cell."""
+    return stack(cx, _sorted(cx, entries), dtype)
+
+
+def _sorted(cx: Complex, entries: Iterable[tuple[Located, Any]]) -> list[list[Any]]:
+    """Put maps in the order of the incidences, or raise unless each incidence has exactly one."""
     try:
         entries = list(entries)
     except KeyError as error:
@@ -82,7 +100,7 @@ def from_located(
             )
         _check_one_each(cx, rank, np.bincount(slots, minlength=len(cx.incidence(rank).faces)))
         by_rank.append([entries[k][1] for k in chosen[slots.argsort()].tolist()])
-    return _stack(cx, by_rank, dtype)
+    return by_rank
 
 
 def _check_one_each(cx: Complex, rank: int, counts: Any) -> None:
@@ -103,7 +121,7 @@ def describe(cx: Complex, rank: int, position: int) -> str:
     return "The map from {} to {}".format(*incidences(cx, rank)[position])
 
 
-def _stack(cx: Complex, by_rank: list[list[Any]], dtype: torch.dtype | None) -> list[Tensor]:
+def stack(cx: Complex, by_rank: list[list[Any]], dtype: torch.dtype | None) -> list[Tensor]:
     """Stack each rank's matrices. A rank without cells gets the stalks of the one below."""
     if not by_rank[0]:
         raise ValueError(
@@ -127,6 +145,20 @@ def _common_dtype(by_rank: list[list[Any]]) -> torch.dtype:
     dtypes = [(v if isinstance(v, Tensor) else torch.tensor(v.copy())).dtype for v in arrays]
     floats = [dtype for dtype in dtypes if dtype.is_floating_point]
     return functools.reduce(torch.promote_types, floats or [torch.get_default_dtype()])
+
+
+def narrowest_dtype(by_rank: list[list[Any]]) -> torch.dtype | None:
+    """Return the narrowest dtype in which any of the matrices was rounded, if one was.
+
+    Matrices of whole numbers, such as ``torch.eye(2)``, are exact in any dtype.
+    """
+    rounded: dict[Any, torch.dtype] = {}
+    for value in itertools.chain(*by_rank):
+        if (isinstance(value, Tensor) or _is_float_array(value)) and value.dtype not in rounded:
+            matrix = _as_matrix(value)
+            if matrix.is_floating_point() and matrix.frac().any():
+                rounded[value.dtype] = matrix.dtype
+    return max(rounded.values(), key=lambda dtype: torch.finfo(dtype).eps, default=None)
 
 
 def _is_float_array(value: Any) -> bool:

@@ -9,6 +9,7 @@ import torch
 from topo_sheaf.core.complex import Complex
 from topo_sheaf.core.node_data import to_numpy
 from topo_sheaf.core.sheaf import Sheaf
+from topo_sheaf.linalg.batched import decompose
 from topo_sheaf.plot._style import Array
 
 
@@ -64,7 +65,7 @@ def turns(sheaf: Sheaf, filled: Complex) -> tuple[Turns, Turns]:
     maps, dim = sheaf.maps[0].double(), sheaf.stalk_dims[0]
     rows = torch.nn.functional.normalize(maps, dim=2, eps=1e-300)
     noise = 16 * dim * min(torch.finfo(sheaf.dtype).eps, torch.finfo(torch.float32).eps)
-    singular = torch.linalg.svdvals(rows)[:, -1] <= noise
+    singular = decompose(torch.linalg.svdvals, rows)[:, -1] <= noise
     regular = Sheaf(sheaf.complex, [torch.where(singular[:, None, None], torch.eye(dim), maps)])
 
     holonomies = regular.cell_holonomies(filled).numpy()

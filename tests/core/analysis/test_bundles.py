@@ -7,7 +7,7 @@ from torch.testing import assert_close
 
 import topo_sheaf as ts
 from tests.core.surfaces import graph, rotation
-from topo_sheaf.core.analysis import singular_values
+from topo_sheaf.core.analysis.solvers import singular_values
 
 PIECES = [nx.grid_2d_graph(9, 9), nx.complete_graph(4), nx.path_graph(5), nx.empty_graph(1)]
 

@@ -9,7 +9,7 @@ from torch.testing import assert_close
 
 import topo_sheaf as ts
 from tests.core.surfaces import graph, path, sphere, torus
-from topo_sheaf.core.analysis import projection
+from topo_sheaf.core.analysis.solvers import projection
 
 
 def range_projector(operator):

@@ -11,7 +11,7 @@ from torch.testing import assert_close
 
 import topo_sheaf as ts
 from tests.core.surfaces import bundle, graph, torus
-from topo_sheaf.core.analysis import lobpcg, preconditioner
+from topo_sheaf.core.analysis.solvers import lobpcg, preconditioner
 
 NORMALIZATIONS = st.sampled_from([None, "symmetric", "augmented"])
 

@@ -9,9 +9,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from topo_sheaf.core.analysis.equations import FLOOR, Array, Blocks, Equations, Precision
 from topo_sheaf.core.analysis.forests import Forest
-from topo_sheaf.core.analysis.singular_values import score
+from topo_sheaf.core.analysis.solvers.blocks import RESOLUTION, Array, Blocks, Precision
+from topo_sheaf.core.analysis.solvers.singular_values import score
+from topo_sheaf.core.analysis.solvers.system import LinearSystem
 
 #: How many rounding units one computed map may be off by.
 SLACK = 100
@@ -36,28 +37,31 @@ class Bundle:
 def as_bundle(blocks: Blocks, precision: Precision) -> Bundle | None:
     """Analyse δ₀, or return None if it is no such bundle or its holonomy is too slight to tell."""
     ends, (_, edge_dim, dim) = np.bincount(blocks.rows), blocks.values.shape
-    if precision.unit > 1e-6 or edge_dim != dim or not ends.any() or (ends == 1).any():
+    if precision.error > 1e-6 or edge_dim != dim or not ends.any() or (ends == 1).any():
         return None
-    blocks = blocks.only(blocks.rows.argsort(kind="stable"))  # Each tail, and then its head.
+    blocks = blocks.select(blocks.rows.argsort(kind="stable"))  # Each tail, and then its head.
     weights = np.linalg.norm(blocks.values[::2], axis=(1, 2)).repeat(2)[:, None, None] / dim**0.5
-    blocks, error = replace(blocks, values=blocks.values / weights), SLACK * precision.unit + FLOOR
+    blocks, error = (
+        replace(blocks, values=blocks.values / weights),
+        SLACK * precision.error + RESOLUTION,
+    )
     if abs(blocks.values.swapaxes(1, 2) @ blocks.values - np.eye(dim)).max() > error:
         return None
 
     forest = Forest(blocks.cols[::2], blocks.cols[1::2], blocks.shape[1])
-    frames, fitting = _carried(blocks, forest, error)
+    frames, fitting = _transported_frames(blocks, forest, error)
     sections = _orthonormal(frames, fitting, forest)
-    used = blocks.only(fitting[forest.labels[blocks.cols], 0])
+    used = blocks.select(fitting[forest.labels[blocks.cols], 0])
     rows, cols = (np.arange(count * dim) // dim for count in blocks.shape)
-    system = Equations(used.matrix(), used.noise(precision), rows, cols, precision)
+    system = LinearSystem(used.matrix(), used.noise(precision), rows, cols, precision)
     # Trees that hang off a cycle dilute its misfit, so the floor is lower than a solver's.
-    if (score(system, sections, FLOOR / 100, len(rows)).scores > 1).any():
+    if (score(system, sections, RESOLUTION / 100, len(rows)).scores > 1).any():
         return None
     signs = np.resize([-1, 1], weights.shape)
     return Bundle(sections, replace(blocks, values=weights * signs) if fitting.all() else None)
 
 
-def _carried(blocks: Blocks, forest: Forest, error: float) -> tuple[Array, Array]:
+def _transported_frames(blocks: Blocks, forest: Forest, error: float) -> tuple[Array, Array]:
     """Carry a frame from each root to every node, and mark its columns that may be sections.
 
     Those come first. The others miss some edge by more than maps with this `error` can explain.

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from topo_sheaf.core.analysis.equations import Array, Blocks, Precision
+from topo_sheaf.core.analysis.solvers.blocks import Array, Blocks, Precision
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,4 +81,6 @@ def collapse(blocks: Blocks, precision: Precision) -> Collapse:
         if alive[vertex]:
             strike(vertex)
             strike_pairs()
-    return Collapse(rank, blocks.only(left).compact(), full[left] & (height == width), independent)
+    return Collapse(
+        rank, blocks.select(left).compact(), full[left] & (height == width), independent
+    )

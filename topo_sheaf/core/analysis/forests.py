@@ -6,7 +6,18 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components, dijkstra
 
-from topo_sheaf.core.analysis.equations import Array
+from topo_sheaf.core.analysis.solvers.blocks import Array
+
+
+def components(tails: Array, heads: Array, n_nodes: int) -> tuple[int, Array]:
+    """Return the number of a graph's connected components, and the component of each node."""
+    count, labels = connected_components(_adjacency(tails, heads, n_nodes), directed=False)
+    return int(count), labels
+
+
+def _adjacency(tails: Array, heads: Array, n_nodes: int) -> sparse.csr_array:
+    ends = tails.astype(np.int32), heads.astype(np.int32)  # What SciPy's graph routines take.
+    return sparse.csr_array((np.ones(len(tails)), ends), (n_nodes, n_nodes))
 
 
 class Forest:
@@ -23,13 +34,12 @@ class Forest:
     """
 
     def __init__(self, tails: Array, heads: Array, n_nodes: int) -> None:
-        ends = tails.astype(np.int32), heads.astype(np.int32)
-        graph = sparse.csr_array((np.ones(len(tails)), ends), (n_nodes, n_nodes))
+        graph = _adjacency(tails, heads, n_nodes)
         self.n_trees, self.labels = connected_components(graph, directed=False)
         roots = np.unique(self.labels, return_index=True)[1]
         depths, parents, _ = dijkstra(graph, False, roots, return_predecessors=True, min_only=True)
         parents[roots] = roots
-        self.depth, self._parents, self._ends = float(depths.max()), parents, ends
+        self.depth, self._parents, self._ends = float(depths.max()), parents, (tails, heads)
 
     def accumulate(
         self,

@@ -6,22 +6,32 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from topo_sheaf.core.analysis.results import like_maps
 from topo_sheaf.core.complex import Complex
 from topo_sheaf.core.frames import invert
 from topo_sheaf.core.node_data import plain
 from topo_sheaf.core.polygons import Polygons
+from topo_sheaf.core.sheaf import Sheaf
 
 
-def rows_of(cx: Complex, path: Iterable[Hashable]) -> np.ndarray:
-    """Return the rows of the nodes along a path, which is given by their labels."""
-    rows = [cx.locate((node,))[1] for node in plain(path)]
-    if not rows:
+def along_path(sheaf: Sheaf, path: Iterable[Hashable], closed: bool = False) -> Tensor:
+    """Return the transport along a path of node labels, and if `closed` back to its first node."""
+    rows = np.array([sheaf.complex.locate((node,))[1] for node in plain(path)], np.int64)
+    if not len(rows):
         raise ValueError("Got an empty path, but expected the labels of one node or more.")
-    return np.array(rows)
+    if closed and rows[0] != rows[-1]:
+        rows = np.append(rows, rows[0])
+    return like_maps(sheaf, compose(across(sheaf, rows[:-1], rows[1:])))
 
 
-def across(cx: Complex, maps: Tensor, sources: np.ndarray, targets: np.ndarray) -> Tensor:
+def along_edges(sheaf: Sheaf) -> Tensor:
+    """Return the transport along each edge, from its lower node to its higher one."""
+    return like_maps(sheaf, across(sheaf, *sheaf.complex.edges.cpu().numpy().T))
+
+
+def across(sheaf: Sheaf, sources: np.ndarray, targets: np.ndarray) -> Tensor:
     """Return F_u⁻¹ F_v in float64, for each step from a row v of `sources` to u of `targets`."""
+    cx, maps = sheaf.complex, sheaf.maps[0]
     if maps.shape[1] != maps.shape[2]:
         raise ValueError(
             f"Transport needs invertible maps, but nodes have stalks of dimension {maps.shape[2]} "
@@ -55,8 +65,9 @@ def compose(steps: Tensor) -> Tensor:
     return steps.squeeze(-3)
 
 
-def around_cells(cx: Complex, maps: Tensor, filled: Complex) -> Tensor:
-    """Return the holonomy round each 2-cell of `filled`, which has the nodes and edges of `cx`."""
+def around_cells(sheaf: Sheaf, filled: Complex) -> Tensor:
+    """Return the holonomy round each 2-cell of `filled`, which has the sheaf's edges."""
+    cx = sheaf.complex
     if filled.nodes != cx.nodes or not torch.equal(filled.edges.cpu(), cx.edges.cpu()):
         raise ValueError(f"Got {filled!r}, but expected the nodes and edges of the sheaf's {cx!r}.")
     structure = filled.skeleton(2).structure
@@ -64,9 +75,9 @@ def around_cells(cx: Complex, maps: Tensor, filled: Complex) -> Tensor:
         corners, sizes = structure.corners, structure.sizes
     else:
         corners, sizes = structure.table(2).ravel(), np.full(structure.shape[2], 3)
-    result = across(cx, maps, corners[:0], corners[:0]).new_zeros(len(sizes), *maps.shape[1:])
+    result = across(sheaf, corners[:0], corners[:0]).new_zeros(len(sizes), *sheaf.maps[0].shape[1:])
     for size in np.unique(sizes):
         cycles = corners[(sizes == size).repeat(sizes)].reshape(-1, size)
-        steps = across(cx, maps, cycles.ravel(), np.roll(cycles, -1, 1).ravel())
+        steps = across(sheaf, cycles.ravel(), np.roll(cycles, -1, 1).ravel())
         result[torch.from_numpy(sizes == size)] = compose(steps.unflatten(0, cycles.shape))
-    return result
+    return like_maps(sheaf, result)

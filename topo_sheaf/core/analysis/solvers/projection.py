@@ -5,11 +5,16 @@ import contextlib
 import numpy as np
 from scipy import sparse
 
-from topo_sheaf.core.analysis.equations import Array, Equations
-from topo_sheaf.core.analysis.kernels import ROUGH, kernel
-from topo_sheaf.core.analysis.lobpcg import MAX_ITERATIONS
-from topo_sheaf.core.analysis.preconditioner import Preconditioner
-from topo_sheaf.core.analysis.singular_values import SMALL, TooManyVectors, least_singular_values
+from topo_sheaf.core.analysis.solvers.blocks import Array
+from topo_sheaf.core.analysis.solvers.kernels import ROUGH, kernel
+from topo_sheaf.core.analysis.solvers.lobpcg import MAX_ITERATIONS
+from topo_sheaf.core.analysis.solvers.preconditioner import Preconditioner
+from topo_sheaf.core.analysis.solvers.singular_values import (
+    SMALL,
+    TooManyVectors,
+    least_singular_values,
+)
+from topo_sheaf.core.analysis.solvers.system import LinearSystem
 
 #: A large component may have about this many vectors in a basis that is called cheap.
 FEW = 16
@@ -22,10 +27,10 @@ class KernelProjection:
     M Mᵀ z = M x is solved by conjugate gradients.
     """
 
-    def __init__(self, system: Equations, rank: int) -> None:
+    def __init__(self, system: LinearSystem, rank: int) -> None:
         self._basis = _cheap_kernel(system, rank)
         if self._basis is None:
-            self._system = system = system.balanced()
+            self._system = system = system.scale_rows()
             self._transpose = system.matrix.T.tocsr()
             self._solve = Preconditioner(self._transpose, system.row_cells, shift=1e-9)
             # Rows that depend on one another up to rounding must not be solved for.
@@ -68,12 +73,12 @@ class KernelProjection:
         )
 
 
-def _cheap_kernel(system: Equations, rank: int) -> sparse.csc_array | None:
+def _cheap_kernel(system: LinearSystem, rank: int) -> sparse.csc_array | None:
     """Return a basis of the kernel, unless it would have many vectors in a large component."""
     rows, cols, _, widths = system.components()
     large = widths > SMALL
     small = system.select(np.flatnonzero(~large[rows]), np.flatnonzero(~large[cols]))
-    in_small = (least_singular_values(small.balanced(), 0, ROUGH).scores <= 1).sum()
+    in_small = (least_singular_values(small.scale_rows(), 0, ROUGH).scores <= 1).sum()
     if system.matrix.shape[1] - rank - in_small <= FEW * large.sum():
         with contextlib.suppress(TooManyVectors):
             return kernel(system, rank)

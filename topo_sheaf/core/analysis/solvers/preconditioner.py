@@ -12,14 +12,14 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components, reverse_cuthill_mckee
 from scipy.sparse.linalg import SuperLU, splu
 
-from topo_sheaf.core.analysis.equations import Array
+from topo_sheaf.core.analysis.solvers.blocks import Array
 
 #: The most non-zeros that MᵀM or its two triangular factors may hold.
 MAX_FILL = 70_000_000
 #: A cell is thin if it can be eliminated while it has at most this many neighbours.
 THIN_DEGREE = 8
 MAX_HUBS = 32
-#: The degree of the polynomial in `Preconditioner.sharpened`.
+#: The degree of the polynomial in `Preconditioner.refine`.
 DEGREE = 12
 
 
@@ -60,7 +60,7 @@ class Preconditioner:
             result[:, self._columns] = self._factors.solve(vectors[:, self._columns].T).T
         return result
 
-    def sharpened(self, solved: Array) -> Array:
+    def refine(self, solved: Array) -> Array:
         """Improve an inexact solution by Chebyshev's iteration, which suits smooth errors.
 
         A step of it costs far less than a step of the solver that it saves.
@@ -104,7 +104,7 @@ def _columns_to_factorise(matrix: sparse.csr_array, cells: Array) -> Array:
     if np.square(np.diff(reads.indptr), dtype=float).sum() > MAX_FILL:
         return np.empty(0, int)
     whole = (reads.T @ reads).tocsr()
-    thin, rest, graph = _peel(whole)
+    thin, rest, graph = _eliminate_thin_cells(whole)
     budget = MAX_FILL / block - THIN_DEGREE * len(thin)
     order = np.append(thin, rest[_order_core(graph, n_cells, budget)])
     if len(order) < n_cells:  # Jacobi's method does as well on short pieces, and costs less.
@@ -115,7 +115,7 @@ def _columns_to_factorise(matrix: sparse.csr_array, cells: Array) -> Array:
     return position[cells].argsort(kind="stable")[: (position[cells] < n_cells).sum()]
 
 
-def _peel(graph: sparse.csr_array) -> tuple[Array, Array, sparse.csr_array]:
+def _eliminate_thin_cells(graph: sparse.csr_array) -> tuple[Array, Array, sparse.csr_array]:
     """Eliminate independent sets of thin cells, from a graph with a loop at every cell.
 
     Returns those cells in order, the others, and the graph that elimination leaves on the others.

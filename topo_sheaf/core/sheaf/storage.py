@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from topo_sheaf._tensor_files import Format, text_tensor
@@ -18,18 +19,22 @@ SHEAF = Format("topo_sheaf.Sheaf", 1, "sheaf", "Sheaf.save", "save the sheaf aga
 T = TypeVar("T")
 
 
-def write(path: str | os.PathLike[str], cx: Complex, maps: Sequence[Tensor]) -> None:
-    """Do the work of `Sheaf.save`."""
+def write(
+    path: str | os.PathLike[str], cx: Complex, maps: Sequence[Tensor], precision: torch.dtype | None
+) -> None:
+    """Write a complex and the maps on it to one file, with their precision if that is given."""
     if Path(path).is_dir():
         raise IsADirectoryError(f"{path} is a folder: name a file, like sheaf.safetensors.")
     names = None if cx.class_names is None else list(map(_encode, cx.class_names))
     labels = json.dumps({"nodes": list(map(_encode, cx.nodes)), "class_names": names})
     stacks = {f"maps_{rank}": stack for rank, stack in enumerate(maps)}
+    if precision is not None:
+        stacks["precision"] = torch.zeros(1, dtype=precision)
     SHEAF.write(Path(path), {"labels": text_tensor(labels)} | to_tensors(cx) | stacks)
 
 
-def read(path: str | os.PathLike[str], build: Callable[[Complex, list[Tensor]], T]) -> T:
-    """Do the work of `Sheaf.load`: return ``build(cx, maps)``, which checks that they fit."""
+def read(path: str | os.PathLike[str], build: Callable[..., T]) -> T:
+    """Read a file and return ``build(cx, maps, precision=...)``, which checks that they fit."""
     path = Path(path).expanduser()
     if not path.is_file():
         raise FileNotFoundError(f"There is no file {path}: give the path that Sheaf.save wrote.")
@@ -38,7 +43,9 @@ def read(path: str | os.PathLike[str], build: Callable[[Complex, list[Tensor]], 
         labels = json.loads(tensors["labels"].numpy().tobytes())
         names = labels["class_names"]
         cx = from_tensors(tensors, _decode(labels["nodes"]), names and _decode(names))
-        return build(cx, [tensors[f"maps_{rank}"] for rank in range(cx.max_rank)])
+        maps = [tensors[f"maps_{rank}"] for rank in range(cx.max_rank)]
+        precision = tensors["precision"].dtype if "precision" in tensors else None
+        return build(cx, maps, precision=precision)
     except (LookupError, TypeError, ValueError, RecursionError) as error:
         raise SHEAF.damaged(path, f"its parts do not fit together ({error})") from error
 

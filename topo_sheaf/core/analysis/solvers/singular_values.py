@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from topo_sheaf.core.analysis.equations import FLOOR, Array, Equations
-from topo_sheaf.core.analysis.lobpcg import lobpcg
-from topo_sheaf.core.analysis.preconditioner import Preconditioner
+from topo_sheaf.core.analysis.solvers.blocks import RESOLUTION, Array
+from topo_sheaf.core.analysis.solvers.lobpcg import lobpcg
+from topo_sheaf.core.analysis.solvers.preconditioner import Preconditioner
+from topo_sheaf.core.analysis.solvers.system import LinearSystem
 
 #: Components with up to this many unknowns are decomposed densely, in batches.
 SMALL = 192
@@ -46,18 +47,22 @@ class Spectrum:
 
 
 def least_singular_values(
-    system: Equations, extra: int, accuracy: float, below: float | None = None, zeros: bool = True
+    system: LinearSystem,
+    extra: int,
+    accuracy: float,
+    below: float | None = None,
+    expect_zeros: bool = True,
 ) -> Spectrum:
     """Find, in each component, the singular values up to `below` and `extra` more.
 
     By default `below` lies above every value that could be a rounded zero. `accuracy` is the
-    relative residual, and `zeros` only a hint: whether to make room for some from the start.
+    relative residual, and `expect_zeros` only a hint: whether to iterate on extra vectors for them.
     """
     row_labels, col_labels, heights, widths = system.components()
     scales = np.zeros(len(widths))
     np.maximum.at(scales, col_labels, np.sqrt(system.matrix.power(2).sum(0)))
     noisy = np.bincount(col_labels, system.noise.sum(0), len(widths)) > 0
-    limits = scales * np.maximum(1e-6, 100 * system.precision.unit * noisy)
+    limits = scales * np.maximum(1e-6, 100 * system.precision.error * noisy)
     limits = limits if below is None else np.full(len(widths), below)
 
     order = np.lexsort((heights, widths))
@@ -77,7 +82,7 @@ def least_singular_values(
             values, vectors = _small(part, heights[members])
         else:
             cells = system.col_cells[cols[span]]
-            values, vectors = _large(part, cells, limit.item(), extra, accuracy, zeros)
+            values, vectors = _large(part, cells, limit.item(), extra, accuracy, expect_zeros)
         kept = np.arange(values.shape[1]) < (values <= limit).sum(1, keepdims=True) + extra
         owner = kept.nonzero()[0]
         entries.append(vectors[kept].ravel())
@@ -88,11 +93,11 @@ def least_singular_values(
     arrays = np.concatenate(entries), np.concatenate(places), np.append(0, widths[owner].cumsum())
     vectors = sparse.csc_array(arrays, shape=(len(cols), len(owner)))
     redundancy = (heights - widths + np.bincount(owner, minlength=len(widths))).clip(min=1)
-    return score(system, vectors, FLOOR * scales[owner], redundancy[owner])
+    return score(system, vectors, RESOLUTION * scales[owner], redundancy[owner])
 
 
 def score(
-    system: Equations, vectors: sparse.csc_array, floor: Array | float, cycles: Array | int
+    system: LinearSystem, vectors: sparse.csc_array, floor: Array | float, cycles: Array | int
 ) -> Spectrum:
     """Compare each value with the change |u|ᵀ N |v| that errors N of one sign could make in it.
 
@@ -103,7 +108,7 @@ def score(
     values = np.sqrt(images.power(2).sum(0))
     terms = abs(images).multiply(system.noise @ abs(vectors))
     bound = terms.sum(0)
-    if not system.precision.stated:
+    if not system.precision.is_given:
         bound = bound / 2 + 8 * np.minimum(bound, np.sqrt(cycles * terms.power(2).sum(0)))
     tiny = np.finfo(float).tiny
     return Spectrum(values, values / (floor + bound / (values + tiny) + tiny), vectors)
@@ -134,7 +139,12 @@ def _decompose(dense: Array) -> Batch:
 
 
 def _large(
-    matrix: sparse.csr_array, cells: Array, below: float, extra: int, accuracy: float, zeros: bool
+    matrix: sparse.csr_array,
+    cells: Array,
+    below: float,
+    extra: int,
+    accuracy: float,
+    expect_zeros: bool,
 ) -> Batch:
     """Iterate on one component, with more and more vectors until they hold all that is wanted."""
     (height, width), random = matrix.shape, np.random.default_rng(0)
@@ -142,10 +152,10 @@ def _large(
     most = min(most, width // 40) if width <= MAX_DENSE else most
     # A flat bundle has a stalk's worth of zeros, and spare vectors speed up the last wanted one.
     stalk = min(width // len(np.unique(cells)), most - extra - 1)
-    size = zeros * max(width - height, stalk, 0) + extra + 1 + extra // 4
+    size = expect_zeros * max(width - height, stalk, 0) + extra + 1 + extra // 4
     vectors, solve = np.empty((0, width)), None
     while len(vectors) < size <= most:
-        solve = solve or Preconditioner(matrix, cells, FLOOR)
+        solve = solve or Preconditioner(matrix, cells, RESOLUTION)
         start = np.vstack([vectors, random.standard_normal((size - len(vectors), width))])
         values, vectors = lobpcg(matrix, solve, start, below, extra, accuracy)
         if (values <= below).sum() + extra <= size:

@@ -8,8 +8,8 @@ Vectors are rows throughout.
 import numpy as np
 from scipy import sparse
 
-from topo_sheaf.core.analysis.equations import FLOOR, Array
-from topo_sheaf.core.analysis.preconditioner import Preconditioner
+from topo_sheaf.core.analysis.solvers.blocks import RESOLUTION, Array
+from topo_sheaf.core.analysis.solvers.preconditioner import Preconditioner
 
 MAX_ITERATIONS = 5000
 
@@ -59,18 +59,18 @@ def lobpcg(
         allowed = (accuracy * values) ** 2
         roughness = values**2 / (vectors**2 @ solve.diagonal)
         if solve.exact:
-            allowed += (FLOOR * scale / 100) ** 2
+            allowed += (RESOLUTION * scale / 100) ** 2
         else:  # Jacobi's method understates the error in smooth vectors by about this factor.
             allowed *= roughness.clip(1e-6, 1)
             enough = np.where(values < 1e-5 * scale, 1e-5, 1e-9)
             allowed = np.maximum(allowed, (enough * values) ** 2)
         done = np.einsum("ij,ij->i", residuals, fresh) <= allowed
-        done |= values <= FLOOR * scale / 4
+        done |= values <= RESOLUTION * scale / 4
         if done[:wanted].all():
             return values, vectors.copy()
         fresh = fresh[~done]
         if not solve.exact and roughness[:wanted].max() < 0.02:
-            fresh = solve.sharpened(fresh)
+            fresh = solve.refine(fresh)
     raise RuntimeError(
         f"The eigensolver did not converge in {MAX_ITERATIONS} iterations on {matrix.shape[1]} "
         "unknowns: the lowest eigenvalues lie too close together. Ask for more of them with "
@@ -85,7 +85,7 @@ def _combine(mix: Array, rows: Array) -> None:
         piece[: len(mix)] = mix @ piece
 
 
-def _spread(rows: Array) -> tuple[Array, Array, Array]:
+def _correlations(rows: Array) -> tuple[Array, Array, Array]:
     """Return the rows' lengths, and the eigenvalues and eigenvectors of their correlations."""
     gram = rows @ rows.T
     lengths = np.sqrt(gram.diagonal()).clip(min=1e-150)
@@ -97,7 +97,7 @@ def _orthonormal(rows: Array, against: Array) -> Array:
     """Return an orthonormal basis of what `rows` add to the orthonormal rows of `against`."""
     for _ in range(2):
         rows = rows - (rows @ against.T) @ against
-        lengths, weights, directions = _spread(rows)
+        lengths, weights, directions = _correlations(rows)
         independent = weights > 1e-12
         rows = (directions[independent] / np.sqrt(weights[independent, None]) / lengths) @ rows
     return rows
@@ -105,7 +105,7 @@ def _orthonormal(rows: Array, against: Array) -> Array:
 
 def _rayleigh_ritz(images: Array, size: int) -> Array:
     """Return the coefficients of the `size` best vectors in a basis, then those of their steps."""
-    lengths, weights, directions = _spread(images)
+    lengths, weights, directions = _correlations(images)
     right = np.linalg.svd(np.sqrt(weights[:, None]) * directions * lengths).Vh
     best, others = right[::-1][:size], right[::-1][size:]
     steps = np.linalg.qr(others[:, size:] @ best[:, size:].T).Q.T @ others

@@ -1,28 +1,49 @@
-"""Checks of what a sheaf is built from."""
+"""Checks of the arguments that `Sheaf` and its methods are given."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+from __future__ import annotations
 
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 import torch
 from torch import Tensor
 
+from topo_sheaf._checks import check_count
 from topo_sheaf.core.complex import Complex, check_complex
 from topo_sheaf.core.labelled_maps import describe
 
+if TYPE_CHECKING:
+    from topo_sheaf.core.sheaf import Sheaf
+
 
 def top_rank(cx: Complex) -> int:
-    """Return the highest rank of a sheaf on all of `cx`. It has edges' stalks, even if no edges."""
+    """Return the highest rank of a sheaf on all of `cx`: at least 1, even if it has no edges."""
     check_complex(cx)
     return max(cx.max_rank, 1)
 
 
-def floating(dtype: torch.dtype | None) -> torch.dtype:
+def float_dtype(dtype: torch.dtype | None) -> torch.dtype:
     """Return `dtype`, which must be a floating-point one, or torch's default for None."""
     if dtype is None:
         return torch.get_default_dtype()
     if not (isinstance(dtype, torch.dtype) and dtype.is_floating_point):
         raise TypeError(f"Maps need a floating-point dtype like torch.float32, but got {dtype!r}.")
     return dtype
+
+
+def as_stalk_dims(cx: Complex, stalk_dim: int | Sequence[int]) -> list[int]:
+    """Return a stalk dimension for each rank, given one for all or a list of them."""
+    ranks = top_rank(cx) + 1
+    dims: Any = [stalk_dim] * ranks if np.ndim(stalk_dim) == 0 else np.asarray(stalk_dim).tolist()
+    if not 2 <= len(dims) <= ranks:
+        raise ValueError(
+            f"Got stalk_dim={stalk_dim}, but expected one number, or one for each rank from "
+            f"the nodes up: at least 2 and, on this complex, at most {ranks}."
+        )
+    for dim in dims:
+        check_count("stalk_dim", dim)
+    return dims
 
 
 def as_stacks(name: str, stacks: Any, cx: Complex) -> tuple[Tensor, ...]:
@@ -73,3 +94,21 @@ def check_stack(cx: Complex, rank: int, stack: Tensor, face_dim: int) -> None:
         raise ValueError(
             f"{describe(cx, rank, int(bad[0, 0]))} holds NaN or infinity: maps must be finite."
         )
+
+
+def check_rank(sheaf: Sheaf, rank: int) -> None:
+    """Raise unless the sheaf has stalks on `rank`."""
+    check_count("rank", rank, least=0)
+    if rank > sheaf.max_rank:
+        raise ValueError(
+            f"Got rank {rank}, but this sheaf has stalks on ranks 0 to {sheaf.max_rank} only."
+        )
+
+
+def dense_signal(x: Tensor) -> Tensor:
+    """Return a signal as a dense tensor, or raise if it is no tensor."""
+    if not isinstance(x, Tensor):
+        raise TypeError(
+            f"x must be a torch.Tensor, but got {type(x).__name__}: use torch.as_tensor."
+        )
+    return x.to_dense()

@@ -9,16 +9,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from topo_sheaf.core.analysis.equations import Array, Blocks
 from topo_sheaf.core.analysis.forests import Forest
+from topo_sheaf.core.analysis.solvers.blocks import Array, Blocks
 
 
-def levelled(blocks: Blocks, invertible: Array) -> Blocks:
+def rescaled(blocks: Blocks, invertible: Array) -> Blocks:
     """Scale δ₀ by powers of two, until transport along a spanning forest keeps volumes.
 
     `invertible` marks the blocks that the forest may use.
     """
-    usable = blocks.only(invertible)
+    usable = blocks.select(invertible)
     order = usable.rows.argsort(kind="stable")
     paired = np.flatnonzero(np.diff(usable.rows[order]) == 0)
     if not len(paired):

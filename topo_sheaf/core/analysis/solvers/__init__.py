@@ -1,0 +1,1 @@
+"""Ranks, kernels and least singular values of sparse matrices. Nothing here knows of sheaves."""
