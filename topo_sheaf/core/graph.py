@@ -3,16 +3,15 @@
 import copy
 from collections.abc import Callable
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from topo_sheaf.linalg.cache import Memo, is_cacheable
 from topo_sheaf.linalg.eager import eager
-from topo_sheaf.linalg.memo import Memo
 from topo_sheaf.linalg.pattern import BlockShape, SymmetricPattern
-from topo_sheaf.linalg.stored import Entries, entries_of, is_settled
+from topo_sheaf.linalg.stored import Entries, entries_of
 
 
 class Graph:
@@ -87,8 +86,7 @@ def read_graph(incidence_1: Tensor, adjacency_0: Tensor | None = None) -> Graph:
     if adjacency_0 is None:
         return graph
     adjacency = entries_of(adjacency_0)
-    by_adjacency: WeakKeyDictionary[Entries, Memo] = incidence.memo("pairs", WeakKeyDictionary)
-    memo = by_adjacency.setdefault(adjacency, Memo())
+    memo = incidence.memo.tied_to(adjacency)
 
     def weigh() -> Graph:
         slots, strays = memo("slots", lambda: _match(graph, adjacency))
@@ -97,13 +95,13 @@ def read_graph(incidence_1: Tensor, adjacency_0: Tensor | None = None) -> Graph:
             _refuse_strays(adjacency, strays[values[strays] != 0])
         both_ways = pad(values.abs(), (0, 1))[slots].view(2, graph.n_edges)
         weight = both_ways.sum(0) / (both_ways != 0).sum(0).clamp(min=1)
-        if not is_settled(adjacency_0):
+        if not is_cacheable(adjacency_0):
             return graph.weighted(weight)
         if not weight.isfinite().all():
             raise ValueError("adjacency_0 holds NaN or infinity: edge weights must be finite.")
         return graph if (weight == 1).all() else graph.weighted(weight)
 
-    return memo("graph", weigh) if is_settled(adjacency_0) else weigh()
+    return memo("graph", weigh) if is_cacheable(adjacency_0) else weigh()
 
 
 def _edges(incidence: Entries, values: Tensor) -> Graph:

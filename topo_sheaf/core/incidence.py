@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from torch import Tensor
 
-from topo_sheaf.linalg.memo import Memo
+from topo_sheaf.linalg.cache import Memo
 
 
 @dataclass(frozen=True, eq=False)

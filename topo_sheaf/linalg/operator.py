@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 from torch.autograd.forward_ad import unpack_dual
 
+from topo_sheaf.linalg.cache import Memo
 from topo_sheaf.linalg.eager import eager
-from topo_sheaf.linalg.memo import Memo
 from topo_sheaf.linalg.pattern import BlockPattern
 from topo_sheaf.linalg.sparse import CompressedRows, at_least_float32, coo_matrix, rearrange
 

@@ -13,8 +13,8 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from topo_sheaf.linalg import blocks
+from topo_sheaf.linalg.cache import Memo
 from topo_sheaf.linalg.eager import eager
-from topo_sheaf.linalg.memo import Memo
 
 _ORDERS = Memo()
 

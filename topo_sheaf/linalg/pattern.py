@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from topo_sheaf.linalg.blocks import take
-from topo_sheaf.linalg.memo import Memo
+from topo_sheaf.linalg.cache import Memo
 from topo_sheaf.linalg.sparse import CompressedRows, rearrange
 
 BlockShape = tuple[int, ...]

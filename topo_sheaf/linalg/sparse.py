@@ -35,6 +35,20 @@ def coo_matrix(
     )
 
 
+def stored_arrays(matrix: Tensor) -> tuple[Tensor, ...]:
+    """Return the arrays behind a sparse matrix, values last."""
+    if matrix.layout == torch.sparse_coo:
+        return matrix._indices(), matrix._values()
+    if matrix.layout == torch.sparse_csr:
+        return matrix.crow_indices(), matrix.col_indices(), matrix.values()
+    if matrix.layout == torch.sparse_csc:
+        return matrix.ccol_indices(), matrix.row_indices(), matrix.values()
+    raise TypeError(
+        f"Got a matrix with layout {matrix.layout}, but expected COO, CSR, CSC or dense: "
+        "convert it with .to_sparse()."
+    )
+
+
 def at_least_float32(tensor: Tensor) -> Tensor:
     """Widen half precision and integers, which sparse kernels refuse and long sums overwhelm."""
     return tensor if tensor.dtype in (torch.float32, torch.float64) else tensor.float()

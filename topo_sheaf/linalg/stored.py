@@ -5,31 +5,14 @@ from typing import TypeVar
 
 import torch
 from torch import Tensor
-from torch.utils.weak import WeakTensorKeyDictionary
 
+from topo_sheaf.linalg.cache import Memo, is_cacheable, memo_of
 from topo_sheaf.linalg.eager import eager
-from topo_sheaf.linalg.memo import Memo
 from topo_sheaf.linalg.operator import BlockMatrix
 from topo_sheaf.linalg.pattern import BlockPattern
-from topo_sheaf.linalg.sparse import at_least_float32, spend_sparse_warnings
+from topo_sheaf.linalg.sparse import at_least_float32, spend_sparse_warnings, stored_arrays
 
 T = TypeVar("T")
-
-_ENTRIES = WeakTensorKeyDictionary()
-
-
-def _storage(matrix: Tensor) -> tuple[Tensor, ...]:
-    """The arrays behind a sparse matrix, values last."""
-    if matrix.layout == torch.sparse_coo:
-        return matrix._indices(), matrix._values()
-    if matrix.layout == torch.sparse_csr:
-        return matrix.crow_indices(), matrix.col_indices(), matrix.values()
-    if matrix.layout == torch.sparse_csc:
-        return matrix.ccol_indices(), matrix.row_indices(), matrix.values()
-    raise TypeError(
-        f"Got a matrix with layout {matrix.layout}, but expected COO, CSR, CSC or dense: "
-        "convert it with .to_sparse()."
-    )
 
 
 def _positions(matrix: Tensor) -> tuple[Tensor, Tensor]:
@@ -39,7 +22,7 @@ def _positions(matrix: Tensor) -> tuple[Tensor, Tensor]:
     elif matrix.layout == torch.sparse_coo:
         rows, cols = matrix._indices()
     else:
-        pointers, minor, _ = _storage(matrix)
+        pointers, minor, _ = stored_arrays(matrix)
         major = torch.repeat_interleave(pointers.diff().long())
         rows, cols = (major, minor) if matrix.layout == torch.sparse_csr else (minor, major)
     return rows.long(), cols.long()
@@ -77,25 +60,6 @@ class Entries:
             self.keys, self._merge = self.keys.unique(return_inverse=True)
         self.rows, self.cols = self.keys // width, self.keys % width
         self.memo = Memo()
-        self._stamp = _stamp(matrix)
-        self._content = [part.detach().clone() for part in self._content_of(matrix)]
-
-    def _content_of(self, matrix: Tensor) -> tuple[Tensor, ...]:
-        if matrix.layout == torch.strided:
-            return matrix.count_nonzero(), matrix.take(self.keys)
-        return _storage(matrix)
-
-    def describes(self, matrix: Tensor) -> bool:
-        """Tell whether `matrix` is as it was.
-
-        Writing through an alias leaves no trace on a tensor, so its content is compared too,
-        except where that would make the host wait for a device.
-        """
-        if _stamp(matrix) != self._stamp:
-            return False
-        if not (matrix.is_cpu or matrix.is_inference()):
-            return True
-        return all(map(torch.equal, self._content, self._content_of(matrix)))
 
     @eager
     def values(self, matrix: Tensor) -> Tensor:
@@ -104,7 +68,7 @@ class Entries:
             return at_least_float32(matrix.take(self.keys))
         if matrix.requires_grad and matrix.layout == torch.sparse_coo:
             return at_least_float32(matrix.coalesce().values())
-        values = at_least_float32(_storage(matrix)[-1])
+        values = at_least_float32(stored_arrays(matrix)[-1])
         if self._merge is None:
             return values.clone()
         sums = values.new_zeros(len(self.keys)).index_add(0, self._merge, values)
@@ -112,8 +76,8 @@ class Entries:
 
     @eager
     def from_values(self, matrix: Tensor, key: Hashable, build: Callable[[Tensor], T]) -> T:
-        """Return ``build(values)``, remembered if the matrix `is_settled`."""
-        if not is_settled(matrix):
+        """Return ``build(values)``, remembered if the matrix `is_cacheable`."""
+        if not is_cacheable(matrix):
             return build(self.values(matrix))
         return self.memo(key, lambda: build(self.values(matrix)))
 
@@ -124,21 +88,7 @@ class Entries:
         return BlockMatrix(pattern, values)
 
 
-def is_settled(matrix: Tensor) -> bool:
-    """Tell whether what follows from the values of `matrix` may be kept with its entries."""
-    return matrix.is_cpu and not matrix.requires_grad
-
-
-def _stamp(matrix: Tensor) -> tuple[object, ...]:
-    version = None if matrix.is_inference() else matrix._version
-    return version, matrix.shape, matrix.dtype, matrix.device
-
-
 @eager
 def entries_of(matrix: Tensor) -> Entries:
     """Return the entries of a COO, CSR, CSC or dense matrix, derived once for each matrix."""
-    entries = _ENTRIES.get(matrix)
-    if entries is None or not entries.describes(matrix):
-        with torch.inference_mode(False):
-            entries = _ENTRIES[matrix] = Entries(matrix)
-    return entries
+    return memo_of(matrix).latest("entries", [matrix], lambda: Entries(matrix), sync=False)

@@ -10,8 +10,8 @@ from topo_sheaf._checks import check_option
 from topo_sheaf.core.graph import Graph
 from topo_sheaf.core.graph_laplacian import EdgeMaps
 from topo_sheaf.linalg import blocks
+from topo_sheaf.linalg.cache import Memo
 from topo_sheaf.linalg.eager import eager
-from topo_sheaf.linalg.memo import Memo
 from topo_sheaf.linalg.operator import Operator
 from topo_sheaf.nn.map_types import MapType
 from topo_sheaf.nn.sheaf_diffusion_layer import SheafDiffusionLayer

@@ -8,8 +8,9 @@ from torch import Tensor, nn
 from torch.nn.functional import elu
 
 from topo_sheaf._checks import check_count, check_option
+from topo_sheaf.linalg.cache import is_cacheable
 from topo_sheaf.linalg.sparse import SPARSE_DENSITY
-from topo_sheaf.linalg.stored import Entries, entries_of, is_settled
+from topo_sheaf.linalg.stored import Entries, entries_of
 from topo_sheaf.nn._inputs import check_features
 from topo_sheaf.nn.dropout import check_probability, dropout
 from topo_sheaf.nn.resetting import reset_parts
@@ -86,7 +87,7 @@ def _sparse_entries(x: Tensor) -> Entries | None:
     """Return the entries of `x` if it is sparse, in layout or in fact."""
     if x.layout != torch.strided:
         return entries_of(x)
-    if is_settled(x) and x.shape[1] >= _WIDE:
+    if is_cacheable(x) and x.shape[1] >= _WIDE:
         sample = x[:: len(x) // 32 + 1]
         if sample.count_nonzero() <= SPARSE_DENSITY * sample.numel():
             return entries_of(x)
