@@ -1,6 +1,4 @@
-import importlib
 import shutil
-import sys
 import textwrap
 from importlib.util import find_spec
 from pathlib import Path
@@ -10,24 +8,22 @@ import pytest
 
 @pytest.fixture
 def checkout(tmp_path):
-    """A folder with a copy of the installed topomodelx."""
-    installed = Path(find_spec("topomodelx").origin).parent
-    ignored = shutil.ignore_patterns("__pycache__")
-    return shutil.copytree(installed, tmp_path / "TopoModelX/topomodelx", ignore=ignored).parent
+    """A folder with a copy of the installed topomodelx, and small index files in its manner."""
+    installed, root = Path(find_spec("topomodelx").origin).parent, tmp_path / "TopoModelX"
+    shutil.copytree(installed, root / "topomodelx", ignore=shutil.ignore_patterns("__pycache__"))
+    (root / "docs/api/nn/simplicial").mkdir(parents=True)
+    (root / "docs/api/nn/simplicial/index.rst").write_text(".. toctree::\n\n   hsn\n   san")
+    (root / "docs/conf.py").write_text("nbsphinx_thumbnails = {\n}\n")
+    return root
 
 
 @pytest.fixture
 def contribute(tmp_path, monkeypatch):
-    """Write modules into an importable package, `lab`."""
-    (tmp_path / "lab").mkdir()
-    (tmp_path / "lab/__init__.py").touch()
-    monkeypatch.syspath_prepend(tmp_path)
+    """Write modules into the current folder."""
+    monkeypatch.chdir(tmp_path)
 
     def write(**modules):
         for name, text in modules.items():
-            (tmp_path / f"lab/{name}.py").write_text(textwrap.dedent(text).lstrip(), "utf-8")
-        importlib.invalidate_caches()
+            Path(f"{name}.py").write_text(textwrap.dedent(text).lstrip(), "utf-8")
 
-    yield write
-    for name in [name for name in sys.modules if name.partition(".")[0] == "lab"]:
-        del sys.modules[name]
+    return write

@@ -1,177 +1,178 @@
 """Exports to a copy of the installed topomodelx."""
 
+import json
 import os
-import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
-import torch
-from torch.testing import assert_close
 
-from tests.nn.graphs import randomized, sample_graph
-from topo_sheaf import lift, nn
+from topo_sheaf import nn
 from topo_sheaf.cli import main
 from topo_sheaf.upstream import export
 
 LAYER = "topomodelx/nn/simplicial/sheaf_diffusion_layer.py"
+NOTEBOOK = "tutorials/simplicial/nsd_train.ipynb"
 
 HEAT_LAYER = '''
     """Plain diffusion."""
 
-    from torch import Tensor
-
-    from topo_sheaf.linalg.operator import Operator
-    from topo_sheaf.nn import SheafLayer, map_parameters
+    from topo_sheaf.upstream.reference.sheaf_diffusion_layer import SheafMessagePassing
 
 
-    class HeatLayer(SheafLayer):
+    class HeatLayer(SheafMessagePassing):
         """One step of the heat equation."""
 
-        def update(self, x_0: Tensor, laplacian: Operator) -> Tensor:
-            """Take the step."""
-            return x_0 - laplacian @ x_0
-
-        def count(self) -> int:
-            """Count the learner's weights."""
-            return len(map_parameters(self))
+        def forward(self, x_0, incidence_1):
+            delta = self.coboundary(x_0, incidence_1)
+            return x_0 - self.propagate(self.propagate(x_0, delta), delta.transpose())
 '''
+HOP_LAYER = """
+    import torch
 
-# Runs in the checkout, where topo_sheaf cannot be imported.
-UPSTREAM_SIDE = """
-import glob, importlib, json, os, sys
+    from topomodelx.base.conv import Conv
 
-sys.modules["topo_sheaf"] = None
-import pytest, torch, topomodelx
 
-assert os.path.samefile(topomodelx.__path__[0], "topomodelx")
-doctests = ["--doctest-modules", "topomodelx/base/sheaf", *sys.argv[1:]]
-assert pytest.main(["-q", "-W", "error", "-p", "no:hypothesispytest", "test", *doctests]) == 0
+    class Hop(torch.nn.Module):
+        def __init__(self, channels):
+            super().__init__()
+            self.conv = Conv(channels, channels)
 
-results = []
-for module, name, widths, options, state, inputs in torch.load("cases.pt"):
-    exported = getattr(importlib.import_module(f"topomodelx.nn.simplicial.{module}"), name)
-    twin = exported(*widths, **options).double()
-    twin.load_state_dict(state)
-    torch.manual_seed(0)
-    output = twin(*inputs)
-    gradients = torch.autograd.grad(output.square().sum(), [*twin.parameters()])
-    results.append((output.detach(), gradients))
+        def forward(self, x, adjacency_0):
+            return x + self.conv(x, adjacency_0)
+"""
+HOP_MODEL = """
+    import lazy_loader
+    import torch
+    from hop_layer import Hop
 
-accuracies = {}
-for path in glob.glob("tutorials/simplicial/*.ipynb"):
-    namespace = {}
-    for cell in json.load(open(path, encoding="utf-8"))["cells"]:
-        if cell["cell_type"] == "code":
-            exec("".join(cell["source"]), namespace)
-    accuracies[os.path.basename(path)] = namespace["test_accuracy"]
-torch.save((results, accuracies), "results.pt")
+
+    class Hopper(torch.nn.Module):
+        def __init__(self, in_channels, hidden_channels, out_channels):
+            super().__init__()
+            self.layer, self.readout = Hop(in_channels), torch.nn.Linear(in_channels, out_channels)
+
+        def forward(self, x, adjacency_0):
+            return self.readout(self.layer(x, adjacency_0))
 """
 
-CASES = [
-    (nn.SheafDiffusionLayer, [12], {"stalk_dim": 3}),
-    (nn.SheafDiffusionLayer, [12], {"maps": "diagonal", "fixed": ["high_pass"], "dropout": 0.3}),
-    (nn.SheafDiffusionLayer, [12], {"maps": "general", "normalization": "symmetric"}),
-    (nn.SheafDiffusionLayer, [12], {"orthogonal": "matrix_exp", "learner": "mlp"}),
-    (nn.NSD, [12, 6, 3], {"maps": "general", "input_dropout": 0.2, "shared_sheaf": True}),
-    (nn.NSD, [12, 6, 3], {"orthogonal": "cayley", "encoder_layers": 2}),
-    (nn.SheafConvLayer, [12], {"out_channels": 4}),
-]
+# Runs in the checkout, where topo_sheaf cannot be imported.
+UPSTREAM_TESTS = """
+import os, sys
+
+sys.modules["topo_sheaf"] = None
+import pytest, topomodelx
+
+assert os.path.samefile(topomodelx.__path__[0], "topomodelx")
+sys.exit(pytest.main(["-q", "-W", "error", "-p", "no:hypothesispytest", "test"]))
+"""
 
 
 def snapshot(folder):
-    return {file: file.read_bytes() for file in folder.rglob("*") if file.is_file()}
+    files = (file for file in folder.rglob("*") if file.is_file())
+    return {file.relative_to(folder).as_posix(): file.read_bytes() for file in files}
 
 
 def run_in(checkout, *arguments):
+    environment = os.environ | {"PYTHONPATH": str(checkout)}
     run = subprocess.run(
-        [sys.executable, *arguments],
-        cwd=checkout,
-        env={**os.environ, "PYTHONPATH": str(checkout)},
-        capture_output=True,
-        text=True,
+        [sys.executable, *arguments], cwd=checkout, env=environment, capture_output=True, text=True
     )
     assert run.returncode == 0, run.stdout + run.stderr
+    return run.stdout
 
 
-def test_exports_stand_alone_pass_their_tests_and_match_ours(checkout, contribute):
-    contribute(heat_layer=HEAT_LAYER)
-    written = export(checkout).written
-    written += export(checkout, "SheafConvLayer").written
-    written += export(checkout, "lab.heat_layer:HeatLayer", overwrite=True).written
-
-    cx, cases, expected = lift(sample_graph()), [], []
-    x_0 = torch.randn(cx.shape[0], 12, dtype=torch.float64)
-    inputs = x_0, cx.incidence_matrix(1).to_dense(), 2 * cx.adjacency_matrix(0).to_dense()
-    for kind, widths, options in CASES:
-        ours, module = randomized(kind(*widths, **options)), kind.__module__.rpartition(".")[2]
-        cases.append((module, kind.__name__, widths, options, ours.state_dict(), inputs))
-        torch.manual_seed(0)
-        output = ours(*inputs)
-        expected.append((output, torch.autograd.grad(output.square().sum(), [*ours.parameters()])))
-    torch.save(cases, checkout / "cases.pt")
-
-    layers = [str(path) for path in written if path.match("topomodelx/nn/*/*.py")]
-    run_in(checkout, "-c", UPSTREAM_SIDE, *layers)
-    results, accuracies = torch.load(checkout / "results.pt")
-    assert_close(results, expected, rtol=1e-12, atol=1e-12)
-    assert sorted(accuracies) == ["heat_train.ipynb", "nsd_train.ipynb", "sheaf_conv_train.ipynb"]
-    assert accuracies["nsd_train.ipynb"] > 0.7  # Guessing gives one half.
+def printed(notebook):
+    outputs = [output for cell in notebook["cells"] for output in cell.get("outputs", [])]
+    return "".join("".join(each["text"]) for each in outputs if each.get("name") == "stdout")
 
 
-def test_the_tests_written_for_other_operators_pass(checkout):
-    for layer in ("BundleLayer", "ConnectionLayer", "CooperativeSheafLayer", "ResidualSheafLayer"):
-        export(checkout, layer, overwrite=True)
-    run_in(checkout, "-m", "pytest", "-q", "-W", "error", "-p", "no:hypothesispytest", "test")
+def accuracy(path):
+    return float(printed(json.loads(path.read_bytes())).rpartition("Test accuracy:")[2])
 
 
-def test_the_command_writes_upstreams_layout_and_no_trace_of_the_rest(checkout, capsys):
+def test_the_exported_tests_pass_and_the_tutorials_learn(checkout, contribute):
+    contribute(heat_layer=HEAT_LAYER, hop_layer=HOP_LAYER, hopper=HOP_MODEL)
+    assert Path(LAYER) in export(checkout, "heat_layer:HeatLayer").written
+    with (checkout / LAYER).open("a") as file:
+        file.write("# Changed in review.\n")
+    export(checkout, nn.SheafHSNLayer)
+    assert (checkout / LAYER).read_text("utf-8").endswith("# Changed in review.\n")
+    requirements = export(checkout, "hop_layer:Hop", "hopper:Hopper").requirements
+    assert [name.replace("_", "-") for name in requirements] == ["lazy-loader"]
+
+    for name in (
+        "heat_layer",
+        "heat",
+        "nsd",
+        "sheaf_hsn_layer",
+        "sheaf_hsn",
+        "hop_layer",
+        "hopper",
+    ):
+        assert (checkout / f"test/nn/simplicial/test_{name}.py").is_file()
+    assert "skipped" not in run_in(checkout, "-c", UPSTREAM_TESTS)
+    for name in ("heat", "nsd", "sheaf_hsn"):  # Guessing gives one half.
+        assert accuracy(checkout / f"tutorials/simplicial/{name}_train.ipynb") > 0.6
+    assert [path for path, text in snapshot(checkout).items() if b"topo_sheaf" in text] == []
+    copy = checkout / "topomodelx/nn/simplicial/hop_layer.py"
+    assert copy.read_text() == Path("hop_layer.py").read_text()
+
+
+def test_the_command_writes_a_request_and_replaces_files_only_when_told(checkout, capsys):
     before = snapshot(checkout)
     assert main(["export", str(checkout)]) == 0
-    after = snapshot(checkout)
-    assert before.items() <= after.items()
-    new = {file.relative_to(checkout).as_posix(): after[file] for file in after.keys() - before}
-    assert set(capsys.readouterr().out.splitlines()[:-1]) == set(new)
-    assert {path for path in new if not path.startswith("topomodelx/base/sheaf/")} == {
+    original = snapshot(checkout)
+    changed = {path for path in original if original[path] != before.get(path)}
+    assert changed == set(capsys.readouterr().out.splitlines()[:-2])
+    assert changed == {
         LAYER,
+        NOTEBOOK,
         "topomodelx/nn/simplicial/nsd.py",
         "test/nn/simplicial/test_sheaf_diffusion_layer.py",
         "test/nn/simplicial/test_nsd.py",
-        "tutorials/simplicial/nsd_train.ipynb",
+        "docs/api/nn/simplicial/sheaf_diffusion_layer.rst",
+        "docs/api/nn/simplicial/nsd.rst",
+        "docs/api/nn/simplicial/index.rst",
+        "docs/_thumbnails/simplicial/nsd_train.png",
+        "docs/conf.py",
+        "pull_request_nsd.md",
     }
-    trace = r"topo.sheaf|\bSheaf\b(?! Diffusion)|\bComplex\b|lift\(|\bsheaves\(|to_scipy|\bcx\b"
-    assert [path for path, text in new.items() if re.search(trace, text.decode())] == []
-    assert (
-        b"2202.04579" in new[LAYER] and b"2202.04579" in new["tutorials/simplicial/nsd_train.ipynb"]
-    )
+    assert original["docs/_thumbnails/simplicial/nsd_train.png"].startswith(b"\x89PNG")
+    for path in (NOTEBOOK, "pull_request_nsd.md"):
+        assert b"2202.04579" in original[path] and b"$$" in original[path]
 
+    (checkout / LAYER).write_bytes(original[LAYER].replace(b"\n", b"\r\n"))
+    (checkout / NOTEBOOK).write_bytes(original[NOTEBOOK].replace(b"Epoch 1:", b"Rerun 1:"))
+    (checkout / "docs/_thumbnails/simplicial/nsd_train.png").write_bytes(b"A better drawing.")
+    assert export(checkout).written == []
 
-def test_changed_files_are_replaced_only_on_request(checkout):
-    first = export(checkout)
-    original = snapshot(checkout)
     (checkout / LAYER).write_text("# Mine.\n")
-    (checkout / first.written[0]).unlink()
+    (checkout / NOTEBOOK).write_text("Mine too.")
+    (checkout / "pull_request_nsd.md").unlink()
     edited = snapshot(checkout)
-    with pytest.raises(FileExistsError, match=f"(?s){LAYER}.*--overwrite"):
+    with pytest.raises(FileExistsError, match=f"(?s){LAYER}.*{NOTEBOOK}.*--overwrite"):
         export(checkout)
     assert snapshot(checkout) == edited
-    assert len(export(checkout, overwrite=True).written) == 2
-    assert snapshot(checkout) == original
+    assert len(export(checkout, overwrite=True).written) == 3
+    thumbnail = {"docs/_thumbnails/simplicial/nsd_train.png": b"A better drawing."}
+    assert snapshot(checkout) == original | thumbnail
 
 
-def test_an_earlier_export_is_not_broken_even_on_request(checkout, contribute):
-    contribute(heat_layer=HEAT_LAYER)
-    export(checkout, "lab.heat_layer:HeatLayer")
-    before = snapshot(checkout)
-    with pytest.raises(ValueError, match=r"heat_layer\.py uses map_parameters"):
-        export(checkout, overwrite=True)
-    assert snapshot(checkout) == before
+@pytest.mark.tutorials
+def test_jupyter_prints_what_the_notebook_shows(checkout, monkeypatch):
+    import nbclient
+    import nbformat
 
-
-def test_a_new_dependency_is_reported(checkout, capsys):
-    assert main(["export", str(checkout), "--layer", "ContinuousDiffusionLayer"]) == 0
-    assert capsys.readouterr().out.endswith("pyproject.toml: torchdiffeq.\n")
-    assert (checkout / "topomodelx/nn/simplicial/continuous.py").is_file()
+    export(checkout)
+    notebook = nbformat.read(checkout / NOTEBOOK, as_version=4)
+    nbformat.validate(notebook)
+    shown = printed(notebook)
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    executed = nbclient.execute(notebook, cwd=checkout)
+    assert printed(executed) == shown
+    assert "image/png" in executed.cells[-1].outputs[-1].data
 
 
 @pytest.mark.parametrize("folder", ["missing", ".", "TopoModelX/topomodelx"])
@@ -191,13 +192,42 @@ def test_an_installation_is_refused(checkout):
 @pytest.mark.parametrize(
     ("names", "message"),
     [
-        (["Diffusion"], "Unknown layer 'Diffusion'.*SheafConvLayer"),
-        (["SheafConvLayer", "GCN"], "Unknown model 'GCN'.*NSD"),
-        (["NSD"], "no layer on nodes"),
-        (["SimplicialSheafLayer"], "no layer on nodes"),
-        (["SheafLayer"], "must define update"),
+        (["SheafConvLayer"], "not among the reference classes.*To port it"),
+        ([nn.BundleLayer], "not among the reference classes.*To port it"),
+        (["NSD"], "is a model"),
+        (["SheafHSNLayer", "NSD"], "not the model of SheafHSNLayer"),
+        (["hop_layer:Hop", "hop_layer:Hop"], "modules of two names"),
+        (["hop_layer:Skip"], "defines no class Skip, but Hop"),
+        (["hop_layer.py:Hop"], "without .py"),
+        (["absent:Hop"], "Found no Python module absent"),
+        (["../hop_layer:Hop"], "expected module:Class"),
+        (["__main__:Hop"], "running script"),
     ],
 )
-def test_other_classes_are_refused(checkout, names, message):
+def test_other_names_are_refused(checkout, contribute, names, message):
+    contribute(hop_layer=HOP_LAYER)
     with pytest.raises(ValueError, match=message):
         export(checkout, *names)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "error", "message"),
+    [
+        ("import torch", "from topo_sheaf.nn import SheafLayer", ValueError, "line 1.*To port it"),
+        ("import torch", "import topo_sheaf.upstream.reference.nsd", ValueError, "written as"),
+        ("import torch", "import my_helpers", ValueError, "my_helpers.*move what they use"),
+        ("import torch", "from . import helpers", ValueError, "move what they use"),
+        ("import torch", "import torch as", ValueError, "valid Python 3.10"),
+        ("import torch", "import topomodelx.absent", ImportError, "needs topomodelx.absent"),
+        ("x, adjacency_0):", "x, laplacian_1):", ValueError, "no layer on nodes. To port it"),
+        ("x + self", "x.T + self", RuntimeError, r"(?s)tutorial.*hop_layer\.py.*size of tensor"),
+    ],
+)
+def test_a_module_that_cannot_go_upstream_writes_nothing(
+    checkout, contribute, old, new, error, message
+):
+    contribute(hop_layer=HOP_LAYER.replace(old, new))
+    before = snapshot(checkout)
+    with pytest.raises(error, match=message):
+        export(checkout, "hop_layer:Hop")
+    assert snapshot(checkout) == before

@@ -15,16 +15,17 @@ def export(
     model: str | None = None,
     overwrite: tyro.conf.FlagCreatePairsOff[bool] = False,
 ) -> None:
-    """Write a layer and its model, with tests and a tutorial, into a TopoModelX checkout.
+    """Write a pull request for a layer into a TopoModelX checkout: code, tests and docs.
 
     Parameters
     ----------
     checkout
         The top folder of a clone of TopoModelX.
     layer
-        A layer on nodes, by its name in topo_sheaf.nn or as module:Class.
+        SheafDiffusionLayer, SheafHSNLayer, or your own layer on nodes as module:Class.
     model
-        Its model, named in the same way. Left out, the model whose layer_type it is, if any.
+        Your own model, as module:Class. By default, a reference layer has its model, and one is
+        written for your layer.
     overwrite
         Replace files that exist with other content.
     """
@@ -34,5 +35,8 @@ def export(
     print(
         f"Wrote {len(result.written)} files to {checkout}; {len(result.unchanged)} were up to date."
     )
+    for path in result.written:
+        if path.suffix == ".md":
+            print(f"{path} is the text of the pull request: paste it, and do not commit it.")
     if result.requirements:
         print(f"Add to the dependencies in its pyproject.toml: {', '.join(result.requirements)}.")

@@ -1,4 +1,4 @@
-"""Writing our layers into a TopoModelX checkout, as code that stands on its own."""
+"""Reference layers in TopoModelX's manner, and their export as a pull request to it."""
 
 import lazy_loader
 

@@ -1,31 +1,27 @@
-"""Exporting a layer and its model to a TopoModelX checkout."""
+"""Writing a pull request into a TopoModelX checkout."""
 
-import inspect
+import base64
 import os
-import pkgutil
-from collections.abc import Iterator
+import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-import torch
-
-from topo_sheaf import nn
 from topo_sheaf._files import write_atomically
-from topo_sheaf.upstream.companions import companions, stem
-from topo_sheaf.upstream.modules import LAYERS, SUPPORT, new_requirements, path_of, standalone
-from topo_sheaf.upstream.source import defined, identifiers
-from topo_sheaf.upstream.style import restyle
+from topo_sheaf.upstream import companions, indexes, sources
+from topo_sheaf.upstream.sources import PACKAGE, REFERENCE, REFERENCE_MODELS, Source
+from topo_sheaf.upstream.trial import Trial
 
-_CALL = ("x_0", "incidence_1", "adjacency_0")
+_MODEL_WIDTHS = ("in_channels", "hidden_channels", "out_channels")
+_MOVED = {f"{REFERENCE}.{m}": f"{PACKAGE}.{m}" for m in sources.REFERENCE_MODULES.values()}
 
 
 class Export(NamedTuple):
-    """What `export` did.
+    """What `export` did. Paths are relative to the checkout.
 
     Attributes
     ----------
     written, unchanged : list of pathlib.Path
-        The files that were written, and those that were already right, relative to the checkout.
+        The files that were written, and those that were already right.
     requirements : list of str
         The packages that these files import, and TopoModelX does not yet depend on.
     """
@@ -42,66 +38,54 @@ def export(
     *,
     overwrite: bool = False,
 ) -> Export:
-    """Write a layer on nodes and its model, with tests and a tutorial, into a TopoModelX checkout.
+    """Write everything that a pull request for a layer on nodes needs into a TopoModelX checkout.
 
-    The code is our own source, cut down to what the two classes reach, and it does not import
-    `topo_sheaf`. Methods that need a `Sheaf` or a `Complex` are left out. Nothing is written
-    unless everything can be.
+    That is the layer, its model, their tests and API pages, a tutorial with its outputs, and the
+    text of the request. The tutorial is first run in a scratch copy of the checkout, so this
+    executes the layer's code. Nothing is written if it fails.
 
     Parameters
     ----------
     checkout : path
         The folder that holds ``topomodelx/``.
     layer : str or type
-        A class, its name in `topo_sheaf.nn`, or ``"module:Class"``. It is built as
-        ``layer(channels)`` and called as ``layer(x_0, incidence_1, adjacency_0)``.
+        ``"SheafDiffusionLayer"``, ``"SheafHSNLayer"``, or your own class or ``"module:Class"``.
+        Its module may import TopoModelX and `topo_sheaf.upstream.reference`, but no other part of
+        `topo_sheaf`. It is built as ``layer(channels)``, and called with the nodes' features and
+        some of ``incidence_1``, ``adjacency_0`` and ``incidence_2``.
     model : str or type, optional
         The same for a model, built as ``model(in_channels, hidden_channels, out_channels)``. By
-        default, the one of ours whose ``layer_type`` is `layer`, if there is one.
+        default, a reference layer has its own model, and one is written for your layer.
     overwrite : bool
         Whether to replace files that exist with other content.
 
     Raises
     ------
     ValueError
-        If `checkout` is no TopoModelX checkout, or the code cannot stand on its own.
+        If `checkout` is no TopoModelX checkout, or the layer has to be ported first.
     FileExistsError
         If a file would change and `overwrite` is false.
+    ImportError, RuntimeError
+        If the tutorial needs a package that is not installed, or fails.
     """
     root = _checked_root(checkout)
-    layer = _entry("layer", layer, "channels")
-    model = model or next((m for m in _ours() if vars(m).get("layer_type") is layer), None)
-    if model is not None:
-        model = _entry("model", model, "in_channels", "hidden_channels", "out_channels")
-    files = _generate(root, layer, model)
-
-    present = [path for path in files if (root / path).exists()]
-    same = [path for path in present if _holds(root / path, files[path])]
-    if not overwrite and (differing := [path for path in present if path not in same]):
-        raise FileExistsError(
-            f"Nothing was written, because these files in {root} hold something else:\n  "
-            + "\n  ".join(differing)
-            + "\nTo replace them, pass --overwrite (overwrite=True in Python)."
-        )
-    changed = [path for path in files if path not in same]
-    for path in changed:
-        write_atomically(root / path, files[path].encode())
-    modules = (text for path, text in files.items() if path.startswith("topomodelx/"))
-    requirements = sorted(set().union(*map(new_requirements, modules)))
-    return Export([*map(Path, changed)], [*map(Path, same)], requirements)
-
-
-def _holds(file: Path, text: str) -> bool:
-    """Compare by line, since git may have changed the line endings."""
-    return file.read_bytes().splitlines() == text.encode().splitlines()
+    pair = _layer_and_model(layer, model, root)
+    with tempfile.TemporaryDirectory() as scratch:
+        draft = _Draft(root, Path(scratch), overwrite)
+        draft.add(*pair)
+    written = [path for path in draft.files if not draft.is_current(path)]
+    for path in written:
+        write_atomically(root / path, draft.files[path])
+    unchanged = [Path(path) for path in draft.files if path not in written]
+    return Export([*map(Path, written)], unchanged, sorted(draft.requirements))
 
 
 def _checked_root(checkout: str | os.PathLike[str]) -> Path:
     root = Path(checkout).expanduser()
-    for module in ("topomodelx.base.message_passing", f"{LAYERS}.__init__"):
-        if not (root / path_of(module)).is_file():
+    for path in ("topomodelx/base/message_passing.py", "topomodelx/nn/simplicial/__init__.py"):
+        if not (root / path).is_file():
             raise ValueError(
-                f"{root} is not a TopoModelX checkout: it has no {path_of(module)}. Give the top "
+                f"{root} is not a TopoModelX checkout: it has no {path}. Give the top "
                 "folder of a clone of https://github.com/pyt-team/TopoModelX."
             )
     if any(file.name.lower().startswith("topomodelx-") for file in root.glob("*.dist-info")):
@@ -109,72 +93,115 @@ def _checked_root(checkout: str | os.PathLike[str]) -> Path:
     return root
 
 
-def _ours() -> list[type]:
-    return [each for name in dir(nn) if isinstance(each := getattr(nn, name), type)]
-
-
-def _entry(role: str, given: str | type, *widths: str) -> type:
-    """Find the class that `given` names, and check that the tests can build and call it."""
-    try:
-        name = given if ":" in str(given) else f"topo_sheaf.nn:{given}"
-        entry = pkgutil.resolve_name(str(name)) if isinstance(given, str) else given
-    except (AttributeError, ValueError):
-        choices = [c.__name__ for c in _ours() if c is not nn.SheafLayer and _fits(c, widths)]
+def _layer_and_model(
+    given_layer: str | type, given_model: str | type | None, root: Path
+) -> tuple[Source, Source | None]:
+    layer = sources.find(given_layer, root)
+    own_model = REFERENCE_MODELS.get(layer.name) if layer.is_reference else None
+    if layer.is_reference and not own_model:
         raise ValueError(
-            f"Unknown {role} {given!r}: choose one of {', '.join(choices)}, or give module:Class."
-        ) from None
-    if not _fits(entry, widths):
-        raise ValueError(
-            f"{given} is no {role} on nodes: expected a torch.nn.Module subclass that is built "
-            f"from ({', '.join(widths)}) and called with ({', '.join(_CALL)})."
+            f"{layer.name} is a model: give the layer {' or '.join(REFERENCE_MODELS)}."
         )
-    if entry.__module__ == "__main__" or "." in entry.__qualname__:
-        raise ValueError(f"Cannot export {entry.__name__}: define it at the top of its own module.")
-    rules = ("update", "step", "forward")
-    if all(getattr(entry, rule, None) is getattr(nn.SheafLayer, rule) for rule in rules):
-        raise ValueError(f"Cannot export {entry.__name__}: it must define update(x_0, laplacian).")
-    return entry
+    if not (given_model := given_model or own_model):
+        return layer, None
+    model = sources.find(given_model, root)
+    if model.is_reference and model.name != own_model:
+        raise ValueError(f"{model.name} is not the model of {layer.name}: leave out the model.")
+    if model.stem == layer.stem:
+        raise ValueError(f"TopoModelX wants {model.name} and its layer in modules of two names.")
+    return layer, model
 
 
-def _fits(entry: object, widths: tuple[str, ...]) -> bool:
-    if not (isinstance(entry, type) and issubclass(entry, torch.nn.Module)):
-        return False
-    try:
-        inspect.signature(entry).bind(*widths)
-    except TypeError:
-        return False
-    built_from = tuple(inspect.signature(entry).parameters)[: len(widths)]
-    return built_from == widths and tuple(inspect.signature(entry.forward).parameters)[1:4] == _CALL
+class _Draft:
+    """The content that each file of the checkout at `root` should have, by its path."""
 
+    def __init__(self, root: Path, scratch: Path, overwrite: bool) -> None:
+        self.root, self.overwrite, self.trial = root, overwrite, Trial(root, scratch)
+        self.files: dict[str, bytes] = {}
+        self.requirements: set[str] = set()
 
-def _generate(root: Path, layer: type, model: type | None) -> dict[str, str]:
-    """Return the text of every file, by its path in the checkout."""
-    entries = [layer, model] if model else [layer]
-    if model and stem(model) == stem(layer):
-        raise ValueError(f"TopoModelX wants {model.__name__} and its layer in separate modules.")
-    files = standalone(entries)
-    # Earlier exports are left as they are, but the shared modules must go on serving them.
-    earlier = {path: text for path, text in _exported_before(root) if path not in files}
-    if others := [each for each in _ours() if path_of(f"{LAYERS}.{stem(each)}") in earlier]:
-        files = {p: text for p, text in standalone(entries + others).items() if p not in earlier}
-    _check_nothing_lost(root, files, earlier)
-    return files | restyle(companions(layer, model))
+    def existing(self, path: str) -> bytes | None:
+        """Return what the checkout holds at `path`, if anything."""
+        try:
+            return (self.root / path).read_bytes()
+        except FileNotFoundError:
+            return None
 
+    def is_current(self, path: str) -> bool:
+        """Say whether the checkout has the drafted file, up to the line endings that git sets."""
+        old = self.existing(path)
+        return old is not None and old.splitlines() == self.files[path].splitlines()
 
-def _exported_before(root: Path) -> Iterator[tuple[str, str]]:
-    """Yield the path and the text of each layer or model that uses the shared modules."""
-    for file in sorted(root.joinpath(*LAYERS.split(".")).glob("*.py")):
-        if f"from {SUPPORT}" in (text := file.read_text("utf-8")):
-            yield file.relative_to(root).as_posix(), text
+    def add(self, layer: Source, model: Source | None) -> None:
+        """Draft a layer, its model and their companions."""
+        moved = _MOVED | {layer.module: layer.destination}
+        given = [layer, model] if model else [layer]
+        needs = {name for source in given for name in sources.new_requirements(source, moved)}
+        self.requirements |= needs
+        for source in given:
+            self._add_references(source, besides=layer)
 
+        texts = {source.path: sources.relocated(source, moved) for source in given}
+        for path, text in texts.items():
+            self.trial.add(path, text)
+        to_layer = to_model = self.trial.matrices(layer, "layer", ("channels",))
+        if model is None:
+            model = companions.scaffolded_model(layer, to_layer)
+            texts[model.path] = model.text
+            self.trial.add(model.path, model.text)
+        elif not model.is_reference:
+            to_model = self.trial.matrices(model, "model", _MODEL_WIDTHS)
+        for source, matrices in ((layer, to_layer), (model, to_model)):
+            tests = companions.unit_tests(source, matrices, is_model=source is model)
+            texts[f"test/nn/simplicial/test_{source.stem}.py"] = tests
+            texts[f"docs/api/nn/simplicial/{source.stem}.rst"] = companions.api_page(source)
+        for path, text in texts.items():
+            if self.files.get(path) not in (None, text.encode()):
+                raise ValueError(f"A reference layer needs {path}: rename your module.")
 
-def _check_nothing_lost(root: Path, files: dict[str, str], earlier: dict[str, str]) -> None:
-    """Refuse to take from a shared module what an earlier export uses."""
-    for user, text in earlier.items():
-        for path in filter(lambda path: (root / path).exists(), files):
-            lost = defined((root / path).read_text("utf-8")) - defined(files[path])
-            if needed := ", ".join(sorted(lost & identifiers(text))):
-                raise ValueError(
-                    f"Nothing was written, because {user} uses {needed}, which {path} would lose. "
-                    "Export to a fresh branch, or move that file away."
-                )
+        name = f"{model.stem}_train"
+        notebook = f"tutorials/simplicial/{name}.ipynb"
+        thumbnail = f"docs/_thumbnails/simplicial/{name}.png"
+        request = companions.request_text(layer, model, sorted([*texts, notebook]), sorted(needs))
+        texts[f"pull_request_{model.stem}.md"] = request
+        self.files |= {path: text.encode() for path, text in texts.items()}
+
+        cells, old = companions.tutorial(layer, model, to_model), self.existing(notebook)
+        same_cells = old is not None and companions.cells_of(old) == cells
+        differing = [p for p in texts if self.existing(p) is not None and not self.is_current(p)]
+        self._check_overwrite(differing + [notebook] * (old is not None and not same_cells))
+
+        image = self.existing(thumbnail)  # An author may have drawn a better one, so it stays.
+        is_fresh = same_cells and self.is_current(layer.path) and self.is_current(model.path)
+        if not (is_fresh and image):
+            code = [text for kind, text in cells if kind == "code"]
+            outputs = self.trial.run(code, f"the tutorial for {model.name}")
+            old = old if is_fresh else companions.notebook(cells, outputs).encode()
+            image = image or base64.b64decode(outputs[-1][-1]["data"]["image/png"])
+        self.files |= {notebook: old or b"", thumbnail: image}
+        self._add_to_indexes([layer.stem, model.stem], name)
+
+    def _add_references(self, source: Source, besides: Source) -> None:
+        """Draft the reference layers that `source` imports, unless the checkout has them."""
+        imported = {module for module, _ in source.imports()} - {besides.module}
+        for names in REFERENCE_MODELS.items():
+            layer, model = (sources.find(name, self.root) for name in names)
+            used = [each for each in (layer, model) if each.module in imported]
+            if any(not (self.trial.folder / each.path).exists() for each in used):
+                self.add(layer, model)
+
+    def _check_overwrite(self, differing: list[str]) -> None:
+        if differing and not self.overwrite:
+            raise FileExistsError(
+                f"Nothing was written, because these files in {self.root} hold something else:\n  "
+                + "\n  ".join(differing)
+                + "\nTo replace them, pass --overwrite (overwrite=True in Python)."
+            )
+
+    def _add_to_indexes(self, pages: list[str], notebook: str) -> None:
+        def text(path: str) -> str:
+            return (self.files.get(path) or self.existing(path) or b"").decode()
+
+        self.files[indexes.API_INDEX] = indexes.with_pages(text(indexes.API_INDEX), pages).encode()
+        if config := text(indexes.SPHINX_CONFIG):
+            self.files[indexes.SPHINX_CONFIG] = indexes.with_thumbnail(config, notebook).encode()

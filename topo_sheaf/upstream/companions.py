@@ -1,70 +1,149 @@
-"""The tests and the tutorial that TopoModelX asks for with every layer."""
+"""What goes with a layer in a pull request: a model, tests, a tutorial, API pages and a text."""
 
-import inspect
 import json
 import re
+from collections.abc import Sequence
+from pathlib import Path
+from string import Template
 from typing import Any
 
-import jinja2
+from topo_sheaf.upstream.sources import PACKAGE, REFERENCE, Source
 
-from topo_sheaf.nn.sheaf_layer import SheafLayer
-from topo_sheaf.upstream.modules import LAYERS
-
-_TEMPLATES = jinja2.Environment(
-    loader=jinja2.PackageLoader(__package__),
-    undefined=jinja2.StrictUndefined,
-    trim_blocks=True,
-    keep_trailing_newline=True,
-)
+_TEMPLATES = Path(__file__).with_name("templates")
+_LINE_LENGTH = 88  # TopoModelX's formatter wraps longer lines.
+_MATRIX_DOCS = {
+    "incidence_1": ("(n_nodes, n_edges)", "Incidence matrix :math:`B_1`."),
+    "adjacency_0": ("(n_nodes, n_nodes)", "Adjacency matrix of the nodes."),
+    "incidence_2": ("(n_edges, n_triangles)", "Incidence matrix :math:`B_2`."),
+}
 
 
-def stem(entry: type) -> str:
-    """Return the name of the file that defines `entry`, without its suffix."""
-    return entry.__module__.rpartition(".")[2]
+def _fill(template: str, **fields: str) -> str:
+    return Template((_TEMPLATES / f"{template}.txt").read_text("utf-8")).substitute(fields)
 
 
-def companions(layer: type, model: type | None) -> dict[str, str]:
-    """Return the tests and the notebook for `layer` and `model`, by their paths in the checkout.
+def _import_of(source: Source) -> str:
+    line = f"from {source.destination} import {source.name}"
+    wrapped = f"from {source.destination} import (\n    {source.name},\n)"
+    return line if len(line) <= _LINE_LENGTH else wrapped
 
-    The notebook takes its description, equation and references from the layer's docstring.
-    """
-    doc = inspect.getdoc(layer) or ""
-    equation = re.search(r"^\.\. math::\n((?: +.*\n?)+)", doc, re.MULTILINE)
-    references = re.findall(r"^\.\. \[\w+\] (.*(?:\n +.*)*)", doc, re.MULTILINE)
-    entries = [layer, model] if model else [layer]
-    context = {
-        "layer": layer.__name__,
-        "model": model and model.__name__,
-        "imports": {e.__name__: f"from {LAYERS}.{stem(e)} import {e.__name__}" for e in entries},
-        "has_sheaf": issubclass(layer, SheafLayer),
-        "has_laplacian": issubclass(layer, SheafLayer) and layer.takes_sheaf,
-        "is_computed": issubclass(layer, SheafLayer) and layer.reads_input,
-        "summary": doc.partition("\n")[0],
-        "equation": equation and " ".join(equation[1].split()),
-        "references": [" ".join(reference.split()) for reference in references],
+
+def scaffolded_model(layer: Source, matrices: Sequence[str]) -> Source:
+    """Write a model for a layer that has none: an encoder, a stack of layers and a readout."""
+    name, stem = layer.name.removesuffix("Layer"), layer.stem.removesuffix("_layer")
+    name = name if name not in ("", layer.name) else f"{layer.name}Model"
+    stem = stem if stem not in ("", layer.stem) else f"{layer.stem}_model"
+    text = _fill(
+        "model",
+        name=name,
+        layer=layer.name,
+        import_line=_import_of(layer),
+        parameters=", ".join(matrices),
+        arguments="\n".join(f"{' ' * 16}{each}={each}," for each in matrices),
+        docs="\n".join(
+            "        {} : torch.sparse, shape = {}\n            {}".format(
+                each, *_MATRIX_DOCS[each]
+            )
+            for each in matrices
+        ),
+    )
+    return Source(name, f"{PACKAGE}.{stem}", text)
+
+
+def unit_tests(source: Source, matrices: Sequence[str], is_model: bool) -> str:
+    """Write the tests that any layer or model should pass, and a reference layer's own."""
+    imports, own = _import_of(source), ""
+    if source.is_reference and not is_model:
+        own = _fill("reference_tests") + _fill(f"{source.stem}_tests")
+        if source.name == "SheafHSNLayer":
+            imports = f"from {PACKAGE}.hsn_layer import HSNLayer\n{imports}"
+    kinds = '[{"maps": maps} for maps in ("diagonal", "orthogonal", "general")]'
+    shared = _fill(
+        "tests",
+        name=source.name,
+        imports=imports,
+        matrices=json.dumps(list(matrices)),
+        options=kinds if source.is_reference else "[{}]",
+        widths="CHANNELS, 24, 3" if is_model else "CHANNELS",
+        out_channels="3" if is_model else "CHANNELS",
+    )
+    return shared + own
+
+
+def api_page(source: Source) -> str:
+    """Write the page of the API reference for the module of `source`."""
+    title = f"{source.name}\n{'=' * len(source.name)}"
+    return f"{title}\n\n.. automodule:: {source.destination}\n    :members:\n"
+
+
+def description(layer: Source) -> str:
+    """Turn the introduction and the references in the docstring of `layer` into Markdown."""
+    introduction, *parts = re.split(r"^(\w[\w ]*)\n-{3,}\n", layer.docstring, flags=re.M)
+    references = dict(zip(parts[::2], parts[1::2], strict=True)).get("References", "")
+    text = re.sub(
+        r"^\.\. math::(.*\n(?:\n?[ ]+.*\n)*)",
+        lambda match: f"$$\n{' '.join(match[1].split())}\n$$\n",
+        f"{introduction}\n",
+        flags=re.M,
+    )
+    text = re.sub(r":math:`(.*?)`", r"$\1$", text, flags=re.S).replace("]_", "]")
+    cited = [" ".join(each.split()) for each in re.split(r"^\.\. ", references, flags=re.M)]
+    return "\n\n".join(filter(None, [text.strip(), *cited]))
+
+
+def tutorial(layer: Source, model: Source, matrices: Sequence[str]) -> list[tuple[str, str]]:
+    """Return the type and the text of each cell of the tutorial."""
+    fields = {
+        "model": model.name,
+        "description": description(layer),
+        "import_line": _import_of(model),
+        "matrices": "\n".join(
+            f'    "{name}": from_sparse(domain.{name[:-2]}_matrix(rank={name[-1]})),'
+            for name in matrices
+        ),
     }
-    files = {
-        f"test/nn/simplicial/test_{stem(entry)}.py": _render(template, context)
-        for entry, template in zip(entries, ("layer_test", "model_test"), strict=False)
-    }
-    name = stem(model) if model else stem(layer).removesuffix("_layer")
-    files[f"tutorials/simplicial/{name}_train.ipynb"] = _notebook(_render("tutorial", context))
-    return files
+    template = (_TEMPLATES / "tutorial.txt").read_text("utf-8")
+    _, *parts = re.split(r"^%% (\w+)\n", template, flags=re.M)
+    cells = zip(parts[::2], parts[1::2], strict=True)
+    return [(kind, Template(text).substitute(fields).strip()) for kind, text in cells]
 
 
-def _render(template: str, context: dict[str, Any]) -> str:
-    return _TEMPLATES.get_template(f"{template}.jinja").render(context)
+def notebook(cells: Sequence[tuple[str, str]], outputs: Sequence[list[dict[str, Any]]]) -> str:
+    """Write a notebook, given the outputs of each of its code cells."""
+    results, entries = enumerate(outputs, start=1), []
+    for kind, text in cells:
+        entry: dict[str, Any] = {"cell_type": kind, "metadata": {}, "source": text.splitlines(True)}
+        if kind == "code":
+            entry["execution_count"], entry["outputs"] = next(results)
+        entries.append(entry)
+    kernel = {"display_name": "Python 3", "language": "python", "name": "python3"}
+    language = {"name": "python", "pygments_lexer": "ipython3"}
+    metadata = {"kernelspec": kernel, "language_info": language}
+    content = {"cells": entries, "metadata": metadata, "nbformat": 4, "nbformat_minor": 4}
+    return json.dumps(content, indent=1, sort_keys=True, ensure_ascii=False) + "\n"
 
 
-def _notebook(text: str) -> str:
-    """Turn Markdown into a notebook, with a code cell for each Python block."""
-    code: dict[str, Any] = {"cell_type": "code", "execution_count": None, "outputs": []}
-    cells = []
-    for index, part in enumerate(re.split(r"(?m)^```(?:python)?\n", text)):
-        kind = code if index % 2 else {"cell_type": "markdown"}
-        if lines := part.strip().splitlines(keepends=True):
-            cells.append({**kind, "metadata": {}, "source": lines})
-    kernel = {"display_name": "Python 3 (ipykernel)", "language": "python", "name": "python3"}
-    metadata = {"kernelspec": kernel, "language_info": {"name": "python"}}
-    notebook = {"cells": cells, "metadata": metadata, "nbformat": 4, "nbformat_minor": 4}
-    return json.dumps(notebook, indent=1, ensure_ascii=False, sort_keys=True) + "\n"
+def cells_of(notebook: bytes) -> list[tuple[str, str]]:
+    """Return the type and the text of each cell, or nothing if this is no notebook."""
+    try:
+        cells = json.loads(notebook)["cells"]
+        return [(cell["cell_type"], "".join(cell["source"])) for cell in cells]
+    except (ValueError, LookupError, TypeError):
+        return []
+
+
+def request_text(layer: Source, model: Source, paths: Sequence[str], needs: Sequence[str]) -> str:
+    """Write the title and the body of the pull request that adds the files at `paths`."""
+    imported = {module for source in (layer, model) for module, _ in source.imports()}
+    bases = sorted(module for module in imported - {layer.module} if module.startswith(REFERENCE))
+    return _fill(
+        "request",
+        layer=layer.name,
+        model=model.name,
+        stem=model.stem,
+        bases="".join(f" It builds on `{base.replace(REFERENCE, PACKAGE)}`." for base in bases),
+        description=description(layer),
+        files="\n".join(f"- `{path}`" for path in paths),
+        dependencies=f"New dependencies: {', '.join(needs)}." if needs else "No new dependencies.",
+        tests=" ".join(path for path in paths if path.startswith("test/")),
+    )
