@@ -8,7 +8,7 @@ from torch_geometric.loader import DataLoader
 import topo_sheaf as ts
 from tests.interop.complexes import STACKABLE, cell_complex, mixed_complex
 from topo_sheaf.core.union import disjoint_union
-from topo_sheaf.interop import ComplexData, Lift, MixedNetwork, Stack, pool_cells
+from topo_sheaf.interop import ComplexData, Lift, MixedNetwork, pool_cells
 from topo_sheaf.lifting import from_simplices
 
 
@@ -145,10 +145,9 @@ def test_classes_are_numbered_alike_across_complexes():
 def test_the_complex_is_kept_until_the_cells_change():
     data = Lift(weight="edge_weight")(graphs()[0])
     assert data.complex is data.complex
-    data.cell_weight.numpy()[:] = 3
+    data.edge_weight.numpy()[:] = 3
     assert data.complex.edge_weight.tolist() == [3] * 4
-    with pytest.raises(ValueError, match=r"pply Lift\(\)"):
-        Stack("sheaf", 4)(torch.ones(2, 4), data.subgraph(torch.tensor([0, 1])).complex)
+    assert data.subgraph(torch.tensor([0, 1])).complex.shape == (2, 1, 0)
 
 
 def test_what_cannot_be_batched_is_named():

@@ -1,5 +1,5 @@
 import tracemalloc
-from itertools import takewhile
+from itertools import combinations, takewhile
 from math import comb
 
 import networkx as nx
@@ -143,3 +143,31 @@ def test_triangles_of_real_graphs(data_dir, name, shape):
 def test_an_absurd_rank_is_refused():
     with pytest.raises(ValueError, match="past the limit of 1,000"):
         ts.lift(nx.path_graph(3), max_rank=10**7)
+
+
+def test_large_simplices_are_refused_before_any_face_is_listed():
+    def refuse():
+        for tables, rank in [([np.arange(400)[None]], 3), ([np.arange(4000).reshape(10, 400)], 2)]:
+            with pytest.raises(ValueError, match="Lower max_rank"):
+                closure.closure(4000, tables, rank, 30_000_000)
+
+    assert peak_bytes(refuse) < 1e6
+
+
+def test_a_closure_needs_little_more_memory_than_its_result():
+    result = []
+    peak = peak_bytes(lambda: result.append(from_simplices([range(400)], 400, 2)))
+    assert result[0].shape == (400, 79_800, 10_586_800)
+    assert peak < 3 * 8 * sum(result[0].shape)
+
+
+def test_no_key_overflows_where_numpy_counts_in_32_bits(monkeypatch):
+    """NumPy 1.26 does so on Windows."""
+    arange, n = np.arange, 70_000
+    monkeypatch.setattr(np, "arange", lambda *limits, dtype=np.int32: arange(*limits, dtype=dtype))
+    clique = list(combinations(range(n - 6, n), 2))
+    with pytest.raises(ValueError, match=f"at least {n + 57:,} cells"):
+        from_edges(clique, n, 5, max_cells=n + 20)
+    for cx in (from_edges(clique, n, 2), from_simplices([range(n - 6, n)], n, 2)):
+        assert cx.cells(2) == list(combinations(range(n - 6, n), 3))
+        assert cx.incidence(2).cells.dtype == cx.batch(2).dtype == torch.int64

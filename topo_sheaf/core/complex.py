@@ -15,7 +15,6 @@ from topo_sheaf._checks import check_count
 from topo_sheaf.core.incidence import Incidence
 from topo_sheaf.core.neighbourhoods import Neighbourhoods
 from topo_sheaf.core.node_data import (
-    as_classes,
     as_features,
     as_mask,
     check_row_order,
@@ -25,6 +24,7 @@ from topo_sheaf.core.node_data import (
 )
 from topo_sheaf.core.polygons import Polygons
 from topo_sheaf.core.simplices import Simplices
+from topo_sheaf.core.targets import as_targets
 
 KEEP: Any = object()
 
@@ -45,10 +45,10 @@ class Complex(Neighbourhoods):
     ----------
     x_0 : torch.Tensor or None, shape = (n_nodes, channels)
         Node features, dense or sparse COO.
-    y : torch.Tensor or None, shape = (n_nodes,)
-        The class number of each node, or -1 if it has no label.
+    y : torch.Tensor or None, shape = (n_nodes,) or (n_nodes, n_targets)
+        The class number of each node, or -1 if it has no label; or else amounts or multi-hot rows.
     class_names : list or None
-        The label that each class number stands for.
+        The label that each class number stands for. None if `y` holds no classes.
     device : torch.device
         Where its tensors and matrices are.
     part_sizes : tuple of int
@@ -126,7 +126,7 @@ class Complex(Neighbourhoods):
         slot = self._incidences[rank] if rank <= self.max_rank else []
         if not slot:
             signs, faces, starts = self.structure.boundary(rank)
-            cells = np.arange(len(starts) - 1).repeat(np.diff(starts))
+            cells = np.arange(len(starts) - 1, dtype=np.int64).repeat(np.diff(starts))
             with torch.inference_mode(False):  # Or training could not use them later.
                 f, c, s = (torch.from_numpy(a).to(self.device) for a in (faces, cells, signs))
             slot.append(Incidence(f, c, s, (self._count(rank - 1), self._count(rank))))
@@ -135,7 +135,7 @@ class Complex(Neighbourhoods):
     def batch(self, rank: int) -> Tensor:
         """Return, for each cell of a rank, the number of the complex in a batch that it is from."""
         check_count("rank", rank, least=0)
-        parts = np.arange(len(self.part_sizes)).repeat(self.part_sizes)
+        parts = np.arange(len(self.part_sizes), dtype=np.int64).repeat(self.part_sizes)
         for step in range(1, rank + 1):
             _, faces, starts = self.structure.boundary(step)
             parts = parts[faces[starts[:-1]]]
@@ -215,7 +215,8 @@ class Complex(Neighbourhoods):
             Features in row order.
         y : tensor or sequence, shape = (n_nodes,), optional
             A tensor is taken as it is, as class numbers if it holds integers; they keep
-            their names. The labels in an array or a list are numbered afresh.
+            their names. An array or a list is read as by `lift`: its labels are numbered afresh,
+            and its amounts or rows of numbers stay as they are.
         class_names : sequence, optional
             The name of each class number.
         """
@@ -288,7 +289,7 @@ class Complex(Neighbourhoods):
 
     def _targets(self, y: Any) -> tuple[Tensor, list[Hashable] | None]:
         if not isinstance(y, Tensor):
-            y, names = as_classes(y, self.shape[0])
+            y, names = as_targets(y, self.shape[0])
             return y.to(self.device), names
         if y.shape[:1] != self.shape[:1]:
             raise ValueError(

@@ -41,7 +41,7 @@ class Polygons:
     def induced(self, kept: NDArray[np.bool_]) -> "Polygons":
         """Return the cells whose nodes are all `kept`, renumbered in the same order."""
         whole = np.bincount(self._owners, ~kept[self.corners], len(self.sizes)) == 0
-        corners = (kept.cumsum() - 1)[self.corners[whole[self._owners]]]
+        corners = (kept.cumsum(dtype=np.int64) - 1)[self.corners[whole[self._owners]]]
         return Polygons(self.graph.induced(kept), corners, self.sizes[whole])
 
     def locate(self, nodes: Sequence[int]) -> tuple[int, int] | None:
@@ -78,7 +78,7 @@ class Polygons:
 
     @property
     def _owners(self) -> Integers:
-        return np.arange(len(self.sizes)).repeat(self.sizes)
+        return np.arange(len(self.sizes), dtype=np.int64).repeat(self.sizes)
 
     @cached_property
     def _sides(self) -> Boundary:

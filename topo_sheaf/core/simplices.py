@@ -53,7 +53,10 @@ class Simplices:
 
     def induced(self, kept: NDArray[np.bool_]) -> "Simplices":
         """Return the simplices whose nodes are all `kept`, renumbered in the same order."""
-        new_rows, part = kept.cumsum() - 1, Simplices([np.arange(kept.sum())])
+        new_rows, part = (
+            kept.cumsum(dtype=np.int64) - 1,
+            Simplices([np.arange(kept.sum(), dtype=np.int64)]),
+        )
         for table in map(self.table, range(1, len(self.shape))):
             part = part.extended([new_rows[table[kept[table].all(1)]]])
         return part
@@ -74,7 +77,7 @@ class Simplices:
         if rank == 0:
             return table[:, 0].astype(np.int64)
         if rank >= len(self.shape) or not self.shape[rank]:
-            return np.full(len(table), -1)
+            return np.full(len(table), -1, np.int64)
         wanted = self.encode(table)
         rows = self.keys[rank].searchsorted(wanted)
         rows[self.keys[rank].take(rows, mode="clip") != wanted] = -1
@@ -124,7 +127,7 @@ class Simplices:
             return Boundary(nothing.astype(np.int8), nothing, np.zeros(n_cells + 1, np.int64))
         faces = self._face_table(rank)
         signs = np.array([(-1) ** i for i in range(rank, -1, -1)], np.int8)
-        starts = np.arange(0, faces.size + 1, rank + 1)
+        starts = np.arange(0, faces.size + 1, rank + 1, dtype=np.int64)
         return Boundary(np.tile(signs, len(faces)), faces.ravel(), starts)
 
     def _face_table(self, rank: int) -> Integers:

@@ -55,7 +55,7 @@ def from_tensors(
     shape = tuple(_integers(state, "shape", 1).tolist())
     _require(len(shape) > 0, "the shape is empty")
     _require(nodes is None or len(set(nodes)) == len(nodes) == shape[0], "node labels do not fit")
-    simplices = Simplices([np.arange(shape[0])])
+    simplices = Simplices([np.arange(shape[0], dtype=np.int64)])
     for rank in range(1, len(shape)):
         simplices = _with_rank(simplices, _integers(state, f"simplices_{rank}", 2, shape[0]))
     cells = _with_polygons(simplices, state) if "corners" in state else simplices

@@ -62,12 +62,12 @@ def _form(data: torch.Tensor | None) -> object:
 
 
 def _join(parts: Sequence[Simplices]) -> Simplices:
-    counts = np.array([part.shape for part in parts])
+    counts = np.array([part.shape for part in parts], np.int64)
     offsets = counts.cumsum(axis=0) - counts
     n_nodes = counts[:, 0].sum()
-    keys = [np.arange(n_nodes)]
+    keys = [np.arange(n_nodes, dtype=np.int64)]
     for rank in range(1, counts.shape[1]):
-        owner = np.arange(len(parts)).repeat(counts[:, rank])
+        owner = np.arange(len(parts), dtype=np.int64).repeat(counts[:, rank])
         first, last = np.divmod(np.concatenate([p.keys[rank] for p in parts]), counts[owner, 0])
         keys.append((first + offsets[owner, rank - 1]) * n_nodes + last + offsets[owner, 0])
     return Simplices(keys)

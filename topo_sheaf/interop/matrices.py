@@ -186,30 +186,47 @@ class Matrices:
             return self._scaled_incidence(rank)
         if kind.endswith("adjacency"):
             return self._scaled_adjacency(f"{kind}_{rank}")
+        if rank == 0 and self.weight is not None and kind != "laplacian_down":
+            return self._weighted_laplacian()
         factors = []
         if kind != "laplacian_up":
             factors.append(self.get(f"incidence_{rank}", "operator"))
-        if kind != "laplacian_down" and rank == 0 and self.weight is not None:
-            factors.append(self._scaled_incidence(1, self.weight).T)
-        elif kind != "laplacian_down":
+        if kind != "laplacian_down":
             factors.append(self.get(f"incidence_{rank + 1}.T", "operator"))
         return Gram(factors)
 
-    def _scaled_adjacency(self, name: str) -> Operator:
+    def _scaled_adjacency(self, name: str) -> BlockMatrix:
         matrix = self.get(name, "plain")
-        (rows, cols), values = matrix.indices(), matrix.values().abs()
+        (rows, cols), values = matrix.indices(), matrix.values()
+        values = torch.where(values < 0, -values, values)  # The slope of abs would be 0 at 0.
         scale = inverse_root(sum_by(values, rows, matrix.shape[0]), augmented=False)
         pattern = self.memo((name, "pattern"), lambda: BlockPattern(rows, cols, matrix.shape))
         return BlockMatrix(pattern, values * scale[rows] * scale[cols])
 
-    def _scaled_incidence(self, rank: int, weight: Tensor | None = None) -> Operator:
+    def _weighted_laplacian(self) -> Operator:
+        """Return D^(-1/2) (D ∓ A) D^(-1/2) / 2 on the nodes.
+
+        Its factors would hold the roots of the weights, which have no slope at 0.
+        """
+        adjacency = self.get("adjacency_0", "plain")
+        (rows, cols), n_nodes = adjacency.indices(), adjacency.shape[0]
+        weights = adjacency.values().to(torch.promote_types(self.dtype, torch.float32))
+        scale = inverse_root(sum_by(weights, rows, n_nodes), augmented=False)
+        between = weights * scale[rows] * scale[cols] * (-1 if self.signed else 1)
+
+        def pattern() -> BlockPattern:
+            nodes = torch.arange(n_nodes, device=rows.device)
+            return BlockPattern(torch.cat([rows, nodes]), torch.cat([cols, nodes]), adjacency.shape)
+
+        return BlockMatrix(self.memo("laplacian", pattern), torch.cat([between, scale > 0]) / 2)
+
+    def _scaled_incidence(self, rank: int) -> Operator:
         incidence = self.incidence(rank)
         faces, cells, (n_faces, n_cells) = incidence.faces, incidence.cells, incidence.shape
         ones = torch.ones_like(faces, dtype=torch.promote_types(self.dtype, torch.float32))
-        sizes = ones if weight is None else weight.to(ones)[cells]
-        degree = sum_by(sizes, faces, n_faces)[faces]
+        degree = sum_by(ones, faces, n_faces)[faces]
         bound = 2 * degree if rank == 1 else sum_by(degree, cells, n_cells)[cells]
-        values = sizes * inverse_root(sizes * bound, augmented=False)
+        values = inverse_root(bound, augmented=False)
         return Coboundary(incidence, values[None], adjoint=True).operator()
 
     def check_size(self, what: str, n_entries: int) -> None:

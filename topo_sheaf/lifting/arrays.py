@@ -10,8 +10,9 @@ from torch import Tensor
 
 from topo_sheaf._checks import check_count
 from topo_sheaf.core.complex import Complex
-from topo_sheaf.core.node_data import as_classes, as_features, check_row_order, plain, to_numpy
+from topo_sheaf.core.node_data import as_features, check_row_order, plain, to_numpy
 from topo_sheaf.core.simplices import Integers, Simplices
+from topo_sheaf.core.targets import as_targets
 from topo_sheaf.lifting.cliques import clique_complex
 from topo_sheaf.lifting.closure import closure, distinct
 from topo_sheaf.lifting.limits import MAX_CELLS, check_max_rank
@@ -39,8 +40,9 @@ def from_edges(
         Cliques of up to `max_rank + 1` nodes are filled.
     x : array or tensor, shape = (n_nodes, channels), optional
         Features in row order. Sparse ones stay sparse.
-    y : sequence, array or tensor, shape = (n_nodes,), optional
-        Class labels in row order. None, NaN or -1 in an array of integers means no label.
+    y : sequence, array or tensor, shape = (n_nodes,) or (n_nodes, n_targets), optional
+        Class labels, amounts or rows of numbers, in row order. None, NaN or -1 in an array of
+        integers means no label.
     weight : array or tensor, shape = (n_edges,), optional
         Non-negative weights. Those of repeated edges add, and two directions are averaged.
     max_cells : int
@@ -115,8 +117,8 @@ def with_node_data(cx: Complex, x: Any, y: Any) -> Complex:
             )
         cx = cx.to(x.device).replace(x_0=x)
     if y is not None:
-        numbers, names = as_classes(y, cx.shape[0])
-        cx = cx.replace(y=numbers, class_names=names)
+        targets, names = as_targets(y, cx.shape[0])
+        cx = cx.replace(y=targets, class_names=names)
     return cx
 
 
@@ -124,7 +126,7 @@ def simple_graph(
     edges: Any, n_nodes: int, weight: Any
 ) -> tuple[Simplices, NDArray[np.float64] | None]:
     """Merge repeated and opposite edges and drop self-loops; return the graph and its weights."""
-    edges = _as_rows("edges", edges, n_nodes)
+    edges = as_rows("edges", edges, n_nodes)
     if edges.size and edges.shape[1:] != (2,):
         raise ValueError(
             f"edges must have shape (n_edges, 2), but has shape {edges.shape}. "
@@ -133,12 +135,12 @@ def simple_graph(
     u, v = edges.reshape(-1, 2).T
     keys = (np.minimum(u, v) * n_nodes + np.maximum(u, v))[u != v]
     if weight is None:
-        return Simplices([np.arange(n_nodes), distinct(keys)]), None
+        return Simplices([np.arange(n_nodes, dtype=np.int64), distinct(keys)]), None
     weights = _as_weights(weight, len(u))[u != v]
     keys, merged = np.unique(keys, return_inverse=True)
-    each_way = np.bincount(2 * merged + (u > v)[u != v], weights, 2 * len(keys)).reshape(-1, 2)
-    means = each_way.sum(axis=1) / np.count_nonzero(each_way, axis=1).clip(min=1)
-    return Simplices([np.arange(n_nodes), keys]), means
+    directions = np.bincount(2 * merged + (u > v)[u != v], minlength=2 * len(keys)).reshape(-1, 2)
+    means = np.bincount(merged, weights, len(keys)) / np.count_nonzero(directions, axis=1)
+    return Simplices([np.arange(n_nodes, dtype=np.int64), keys]), means
 
 
 def simplex_tables(simplices: Iterable[Collection[int]], n_nodes: int) -> list[Integers]:
@@ -152,7 +154,7 @@ def simplex_tables(simplices: Iterable[Collection[int]], n_nodes: int) -> list[I
                 raise TypeError(f"A simplex is a collection of row numbers, but got {simplex!r}.")
             by_size[len(simplex)].append(tuple(plain(simplex)))
     sizes = [size for size in sorted(by_size) if size and len(by_size[size])]
-    tables = [np.sort(_as_rows("simplices", by_size[size], n_nodes)) for size in sizes]
+    tables = [np.sort(as_rows("simplices", by_size[size], n_nodes)) for size in sizes]
     for table in tables:
         if (repeats := (table[:, 1:] == table[:, :-1]).any(axis=1)).any():
             simplex = tuple(table[repeats.argmax()].tolist())
@@ -182,7 +184,8 @@ def check_labels(labels: Iterable[Hashable]) -> None:
         )
 
 
-def _as_rows(name: str, values: Any, n_nodes: int) -> Integers:
+def as_rows(name: str, values: Any, n_nodes: int) -> Integers:
+    """Return `values` as int64, or raise unless each is the row number of a node."""
     rows = to_numpy(values)
     if rows.size and rows.dtype.kind not in "iu":
         raise TypeError(

@@ -66,8 +66,9 @@ class LabelledNodes:
                 raise ValueError(
                     f"{argument} has several rows for node {plain(repeats[0])!r}: keep only one."
                 )
-            by_label = dict(zip(source.index, source.to_numpy(), strict=True))
-            return self.gather(argument, by_label)
+            # As objects, pandas' integer labels do not turn into floats where some are missing.
+            values = source.to_numpy(object if argument == "y" else None)
+            return self.gather(argument, dict(zip(source.index, values, strict=True)))
         if isinstance(source, Mapping):
             if self.labels and not any(label in source for label in self.labels):
                 raise ValueError(

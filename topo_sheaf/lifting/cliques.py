@@ -70,7 +70,7 @@ class _Search:
         edges = graph.table(1)
         self.rows = np.bincount(edges.ravel(), minlength=n).argsort(kind="stable")
         number = np.empty(n, np.int64)
-        number[self.rows] = np.arange(n)
+        number[self.rows] = np.arange(n, dtype=np.int64)
         u, v = number[edges.T]
         self.keys = np.sort(np.minimum(u, v) * n + np.maximum(u, v))
         self.edges = np.column_stack(np.divmod(self.keys, n)).astype(np.min_scalar_type(-n))
@@ -97,7 +97,7 @@ class _Search:
 
     def lower_bound(self) -> int:
         """Count the faces above rank 1 of one large clique, grown greedily from the top node."""
-        size, candidates = 0, np.arange(self.n_nodes)
+        size, candidates = 0, np.arange(self.n_nodes, dtype=np.int64)
         while len(candidates):
             size += 1
             candidates = candidates[self._joined(candidates * self.n_nodes + candidates[-1])]
@@ -109,7 +109,7 @@ class _Search:
         # Siblings differ only in their last node. Joining two gives a larger clique.
         ends = np.flatnonzero((cliques[1:, :-1] != cliques[:-1, :-1]).any(axis=1)) + 1
         ends = np.concatenate([ends, [n_cliques]])
-        rows = np.arange(n_cliques)
+        rows = np.arange(n_cliques, dtype=np.int64)
         n_later = ends[ends.searchsorted(rows, side="right")] - rows - 1
         rows = np.flatnonzero(n_later)
         n_later = n_later[rows]
@@ -137,7 +137,9 @@ class _Search:
     ) -> tuple[Integers, NDArray[np.integer]]:
         """Find the nodes that extend each of `rows` by testing its later siblings."""
         parents = rows.repeat(n_later)
-        siblings = np.arange(len(parents)) + (rows + 1 + n_later - n_later.cumsum()).repeat(n_later)
+        siblings = np.arange(len(parents), dtype=np.int64) + (
+            rows + 1 + n_later - n_later.cumsum()
+        ).repeat(n_later)
         nodes = cliques[siblings, -1]
         joined = self._joined(cliques[parents, -1].astype(np.int64) * self.n_nodes + nodes)
         return parents[joined], nodes[joined]

@@ -1,7 +1,7 @@
 """The smallest simplicial complex that holds some simplices."""
 
 from collections.abc import Iterator, Sequence
-from itertools import combinations, islice
+from itertools import chain, combinations, islice
 
 import numpy as np
 
@@ -12,40 +12,75 @@ from topo_sheaf.lifting.limits import CHUNK, check_cells, count_faces
 def closure(n_nodes: int, tables: Sequence[Integers], max_rank: int, max_cells: int) -> Simplices:
     """Return all faces up to `max_rank` of the simplices, unless there are too many.
 
+    Most inputs that are too large are refused by a count, before any face is listed. The others
+    are refused as soon as the faces found so far pass `max_cells`.
+
     Parameters
     ----------
     tables : sequence of numpy.ndarray
         Simplices as rows of ascending nodes, a table for each size. They may repeat.
     """
+    ranks = range(1, max_rank + 1)
+    if n_nodes + sum(len(t) * count_faces(t.shape[1], ranks) for t in tables) > max_cells:
+        check_cells(least_cells(n_nodes, tables, max_rank), max_rank, max_cells)
     largest = max((table.shape[1] for table in tables), default=0)
-    check_cells(n_nodes + count_faces(largest, range(1, max_rank + 1)), max_rank, max_cells)
-    simplices = Simplices([np.arange(n_nodes)])
+    simplices = Simplices([np.arange(n_nodes, dtype=np.int64)])
     for size in range(2, min(max_rank + 1, largest) + 1):
-        keys = np.empty(0, np.int64)
-        pending: list[Integers] = []
+        found = [np.empty(0, np.int64)]
         for faces in _faces(tables, size):
-            pending.append(simplices.encode(faces))
+            found.append(simplices.encode(faces))
             # Merging whenever the keys have doubled bounds both the time and the memory.
-            if sum(map(len, pending)) > len(keys):
-                keys, pending = distinct(np.concatenate([keys, *pending])), []
-                check_cells(sum(simplices.shape) + len(keys), max_rank, max_cells)
-        simplices = Simplices([*simplices.keys, distinct(np.concatenate([keys, *pending]))])
+            if sum(map(len, found)) > 2 * len(found[0]):
+                check_cells(sum(simplices.shape) + len(_merge(found)), max_rank, max_cells)
+        simplices = Simplices([*simplices.keys, _merge(found)])
         check_cells(sum(simplices.shape), max_rank, max_cells)
     return simplices.skeleton(max_rank)
 
 
+def least_cells(n_nodes: int, tables: Sequence[Integers], max_rank: int) -> int:
+    """Return a lower bound on the cells of `closure`. It is exact for disjoint simplices.
+
+    Faces are counted by their lowest node: each node starts at least as many as it does in the
+    simplex where the most nodes follow it.
+
+    >>> least_cells(400, [np.arange(400)[None]], 2)
+    10667000
+    """
+    n_later = np.zeros(n_nodes, np.int64)
+    for table in tables:
+        # `maximum.at` is given whole arrays, as NumPy's fast path for it does not broadcast.
+        following = np.tile(np.arange(table.shape[1], dtype=np.int64)[::-1], len(table))
+        np.maximum.at(n_later, table.ravel(), following)
+    total = n_nodes
+    for later, count in reversed(list(enumerate(np.bincount(n_later).tolist()))):
+        total += count and count * count_faces(later, range(max_rank))
+        if total >> 63:  # More than any memory holds; the rest need not be added.
+            break
+    return total
+
+
 def distinct(keys: Integers) -> Integers:
     """Return `np.unique(keys)` by sorting, which is far faster on integers than its hashing."""
-    keys = np.sort(keys)
-    return np.concatenate([keys[:1], keys[1:][keys[1:] != keys[:-1]]])
+    return _merge([keys])
+
+
+def _merge(found: list[Integers]) -> Integers:
+    """Replace the arrays of a list by one that has their distinct keys, and return that."""
+    keys = np.concatenate(found)
+    found.clear()
+    keys.sort()
+    is_new = np.ones(len(keys), bool)
+    np.not_equal(keys[1:], keys[:-1], out=is_new[1:])
+    found.append(keys if is_new.all() else keys[is_new])
+    return found[0]
 
 
 def _faces(tables: Sequence[Integers], size: int) -> Iterator[Integers]:
     """Yield every face with `size` nodes of every simplex, in tables of bounded size."""
     for table in tables:
-        subsets = combinations(range(table.shape[1]), size)
-        while columns := list(islice(subsets, CHUNK // size)):
+        subsets = chain.from_iterable(combinations(range(table.shape[1]), size))
+        n_numbers = max(1, CHUNK // size) * size
+        while len(columns := np.fromiter(islice(subsets, n_numbers), np.int64)):
             step = max(1, CHUNK // len(columns))
-            chosen = np.array(columns)
             for start in range(0, len(table), step):
-                yield table[start : start + step, chosen].reshape(-1, size)
+                yield table[start : start + step, columns].reshape(-1, size)

@@ -5,23 +5,18 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from topo_sheaf._checks import check_count
 from topo_sheaf.core.complex import Complex
-from topo_sheaf.core.node_data import UNLABELLED, to_numpy
+from topo_sheaf.core.node_data import to_numpy
 from topo_sheaf.core.simplices import Simplices
+from topo_sheaf.lifting import pyg_graphs
 from topo_sheaf.lifting.arrays import from_edges, with_node_data
 from topo_sheaf.lifting.attributes import LabelledNodes, edge_weights
 from topo_sheaf.lifting.cliques import clique_complex, is_filled
 from topo_sheaf.lifting.limits import MAX_CELLS, check_cells, check_max_rank
 from topo_sheaf.lifting.toponetx_complexes import from_cell_complex, from_simplicial_complex
-
-#: Integer labels of a PyG graph that are below this are taken for class numbers.
-MAX_CLASSES = 1 << 16
-#: The class number that torch's losses skip.
-IGNORED = -100
 
 
 def lift(
@@ -33,7 +28,7 @@ def lift(
     weight: Any = None,
     max_cells: int = MAX_CELLS,
 ) -> Complex:
-    """Lift a graph to its clique complex, or read a TopoNetX complex as it is.
+    """Lift a graph to its clique complex, or read a mesh or a TopoNetX complex as it is.
 
     Rows follow the sorted node labels, or the graph's order if they cannot be sorted. Directed and
     repeated edges merge, self-loops drop and isolated nodes stay. The input is not changed.
@@ -42,14 +37,15 @@ def lift(
     ----------
     graph : networkx graph, PyG Data, adjacency matrix, TopoNetX complex or Complex
         An adjacency matrix is SciPy's, NumPy's or torch's. A `Complex` is cut down to `max_rank`,
-        or lifted further if it is a graph or a clique complex.
+        or lifted further if it is a graph or a clique complex. PyG data with a ``face`` is a mesh.
     max_rank : int, optional
         The highest rank. By default 2 for a graph, and its own for a complex.
     x : str, list of str, mapping, array or tensor, optional
         Node features: attribute names, values by node label, or rows in the order of the nodes.
         Sparse features stay sparse. A PyG graph brings its own.
     y : str, mapping, array or tensor, optional
-        Class labels of any type, given like `x`. Nodes without one get the class number -1.
+        Targets, given like `x`. Floats and rows of several numbers stay as they are. Class labels
+        of any other type are numbered, and a node without one gets -1.
     weight : str, True, array or tensor, optional
         Edge weights: an attribute name, True for the usual attribute or a matrix's entries, or
         one number for each edge of the graph. Repeated edges add and two directions are averaged.
@@ -84,7 +80,7 @@ def _reader(graph: Any) -> tuple[Callable[..., Complex], int]:
     if is_a("networkx", "Graph"):
         return _from_networkx, 2
     if is_a("torch_geometric.data", "Data"):
-        return _from_pyg, graph.complex.max_rank if _is_lifted(graph) else 2
+        return _from_pyg, pyg_graphs.default_rank(graph)
     if isinstance(graph, Tensor | np.ndarray) or is_a("scipy.sparse", "sparray", "spmatrix"):
         return _from_matrix, 2
     if is_a("toponetx", "SimplicialComplex"):
@@ -139,58 +135,17 @@ def _from_matrix(
 
 
 def _from_pyg(data: Any, max_rank: int, *, x: Any, y: Any, weight: Any, max_cells: int) -> Complex:
-    def named(argument: str, value: Any) -> Any:
-        if isinstance(value, str) and value not in data:
-            raise ValueError(f"{argument}={value!r} is no attribute of the graph {data}.")
-        return data[value] if isinstance(value, str) else value
-
-    edge_index = data.edge_index
-    if edge_index is None:
-        if any(key in data for key in ("adj", "adj_t", "face")):
-            raise ValueError(
-                f"The graph {data} has no edge_index. Lift its adjacency matrix, or pass its faces "
-                "to topo_sheaf.lifting.from_simplices."
-            )
-        edge_index = torch.empty(2, 0, dtype=torch.int64)
-    if edge_index.ndim != 2 or len(edge_index) != 2:
-        raise ValueError(f"edge_index must have shape (2, n_edges), but the graph is {data}.")
-    weight = named("weight", "edge_weight" if weight is True else weight)
-    if _is_lifted(data):
-        cx = _from_complex(
-            data.complex, max_rank, x=None, y=None, weight=weight, max_cells=max_cells
-        )
+    weight = pyg_graphs.attribute(data, "weight", "edge_weight" if weight is True else weight)
+    if pyg_graphs.is_lifted(data):
+        cx = data.complex
+        cx = cx.skeleton(max_rank) if pyg_graphs.is_mesh(data) else cx  # So that nothing is filled.
+        cx = _from_complex(cx, max_rank, x=None, y=None, weight=weight, max_cells=max_cells)
     else:
-        edges, n_nodes = to_numpy(edge_index).T, data.num_nodes or 0
-        cx = from_edges(edges, n_nodes, max_rank, weight=weight, max_cells=max_cells)
-        if hasattr(data, "num_graphs") and "ptr" in data:
-            cx.part_sizes = tuple(data.ptr.diff().tolist())
-    x = data.x if x is None else named("x", x)
-    cx = with_node_data(cx.to(edge_index.device), x, None)
+        cx = pyg_graphs.read_cells(data, max_rank, weight, max_cells)
+    cx = with_node_data(cx, data.x if x is None else pyg_graphs.attribute(data, "x", x), None)
     if y is None or (isinstance(y, str) and y == "y" and y in data):
-        return _with_pyg_targets(cx, data.y)
-    return with_node_data(cx, None, named("y", y))
-
-
-def _is_lifted(data: Any) -> bool:
-    """Tell whether a PyG graph holds cells of its own, as `interop.ComplexData` does."""
-    return hasattr(type(data), "complex")
-
-
-def _with_pyg_targets(cx: Complex, y: Any) -> Complex:
-    """Give a complex a PyG graph's own targets, if they are the nodes' and not the graph's."""
-    if y is None or np.shape(y)[:1] != cx.shape[:1]:
-        return cx
-    if not isinstance(y, Tensor) or not y.numel():
-        return with_node_data(cx, None, y)
-    values = to_numpy(y).reshape(len(y), -1).astype(np.float64)
-    numbers = np.where(np.isnan(values) | (values == IGNORED), UNLABELLED, values)
-    if values.shape[1] > 1 or (numbers != numbers.round()).any():
-        return cx.replace(y=y)  # Targets of a regression, or several labels a node.
-    signs = (abs(values) == 1).all() and values.min() < values.max()
-    if signs or numbers.min() < UNLABELLED or numbers.max() >= MAX_CLASSES:
-        return with_node_data(cx, None, y)
-    # The graphs of a data set share their class numbers, though one may lack some classes.
-    return cx.replace(y=torch.from_numpy(numbers[:, 0].astype(np.int64)))
+        return pyg_graphs.with_own_targets(cx, data.y)
+    return with_node_data(cx, None, pyg_graphs.attribute(data, "y", y))
 
 
 def _from_complex(

@@ -43,7 +43,9 @@ def from_simplicial_complex(
     nodes = LabelledNodes({node.elements[0]: node.attributes for node in simplices(0)})
     weights = edge_weights(_by_name(weight), (edge.attributes for edge in simplices(1)))
     n_nodes = len(nodes.labels)
-    cells, weights = simple_graph(table(1, Simplices([np.arange(n_nodes)])), n_nodes, weights)
+    cells, weights = simple_graph(
+        table(1, Simplices([np.arange(n_nodes, dtype=np.int64)])), n_nodes, weights
+    )
     for rank in range(2, min(max_rank, source.dim) + 1):
         cells = cells.extended([table(rank, cells)])
     cx = Complex(cells.skeleton(max_rank), nodes.labels, weights)

@@ -1,9 +1,11 @@
 """PyG's ``(x, edge_index)`` call for layers and models that take a complex's matrices."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
+from torch_geometric.nn import MessagePassing
 
 from topo_sheaf._checks import check_count
 from topo_sheaf.core.complex import Complex
@@ -13,19 +15,25 @@ from topo_sheaf.interop._remember import Latest, remember
 from topo_sheaf.interop.layers import resolve
 from topo_sheaf.interop.matrices import Matrices, uses_weights
 from topo_sheaf.interop.mixed import MixedNetwork
+from topo_sheaf.interop.pyg import masks
+from topo_sheaf.interop.pyg.edges import EdgeMerger
 from topo_sheaf.interop.stack import Stack
 from topo_sheaf.interop.wiring import Wiring
 from topo_sheaf.lifting import MAX_CELLS, from_edges
+from topo_sheaf.lifting.arrays import as_rows
 from topo_sheaf.nn.network import Network
 from topo_sheaf.nn.resetting import reset_parts
 
 
-class EdgeIndexWrapper(nn.Module):
-    """Call a layer or a model as PyG calls a convolution: in ``Sequential``, or from TopoBench.
+class EdgeIndexWrapper(MessagePassing):
+    """Make a layer or a model a PyG convolution, for ``Sequential``, ``to_hetero`` or explainers.
 
     The graph is lifted as by `lift`: directed and repeated edges merge, self-loops drop, isolated
     nodes stay, and cliques are filled if the module looks above rank 1. The result is shared
     between wrappers, and kept for as long as `edge_index` lives and its content stays the same.
+
+    What PyG sees as the message along an edge is that edge's weight. So an explainer's mask scales
+    the weights, and a mask of 0 on both directions cuts the edge.
 
     Parameters
     ----------
@@ -55,7 +63,7 @@ class EdgeIndexWrapper(nn.Module):
         max_rank: int | None = None,
         max_cells: int = MAX_CELLS,
     ) -> None:
-        super().__init__()
+        super().__init__(aggr=None)
         if not isinstance(module, nn.Module):
             raise TypeError(f"module must be a torch.nn.Module, but got {module!r}.")
         self.wiring = None
@@ -105,7 +113,7 @@ class EdgeIndexWrapper(nn.Module):
 
     def forward(
         self,
-        x: Tensor,
+        x: Tensor | tuple[Tensor, Tensor],
         edge_index: Tensor,
         edge_weight: Tensor | None = None,
         batch: Tensor | None = None,
@@ -114,8 +122,9 @@ class EdgeIndexWrapper(nn.Module):
 
         Parameters
         ----------
-        x : torch.Tensor, shape = (n_nodes, channels)
-            The features on the nodes.
+        x : torch.Tensor, shape = (n_nodes, channels), or a pair of them
+            The features on the nodes. A pair holds those of the sources and of the targets of a
+            bipartite graph: the module runs on both together, and the targets' rows are returned.
         edge_index : torch.Tensor, shape = (2, n_edges)
             The source and the target of each edge.
         edge_weight : torch.Tensor, shape = (n_edges,), optional
@@ -124,68 +133,135 @@ class EdgeIndexWrapper(nn.Module):
         batch : torch.Tensor, shape = (n_nodes,), optional
             Each node's graph. Only a module that pools over whole graphs needs it.
         """
+        if self.wiring is not None and "batch" not in self.wiring.names:
+            batch = None  # Modules that cannot tell graphs apart share one complex.
+        n_sources = None
+        if isinstance(x, tuple | list):
+            if batch is not None or getattr(self.module, "pool", None):
+                raise ValueError(
+                    "A bipartite edge type holds only part of each graph, so nothing can be pooled "
+                    "over it: leave out batch and pool, and pool the output instead."
+                )
+            x, n_sources = _side_by_side(x), len(x[0])
         _check_graph(x, edge_index, batch)
-        stack, like = self._stack, next(self.parameters(), x)
+        graph = [edge_index] if batch is None else [edge_index, batch]
+        key = len(graph), len(x), n_sources, self.max_rank, self.max_cells
+        cx = remember(graph, key, lambda: self._lift(len(x), n_sources, *graph))
+        stack, like = self._stack, next(self.module.parameters(), x)
         limits = (stack.signed, stack.max_entries) if stack else (False, MAX_ENTRIES)
-        # Modules that cannot tell graphs apart share one complex, with or without `batch`.
-        blind = self.wiring is not None and "batch" not in self.wiring.names
-        graph = [edge_index] if batch is None or blind else [edge_index, batch]
-        key = len(graph), len(x), self.max_rank, self.max_cells
-        cx = remember(graph, key, lambda: self._lift(len(x), *graph))
         matrices = Matrices.of(cx, like, *limits)
-        if edge_weight is not None:
-            matrices = self._weighted(matrices, edge_index, edge_weight)
+        if edge_weight is not None and not self._takes_weights:
+            raise ValueError(
+                f"{type(self.module).__name__} takes no matrix that holds edge weights, such as "
+                "adjacency_0: leave out edge_weight."
+            )
+        if self.explain or self._message_forward_hooks:
+            out = self._run_masked(x, _joined(edge_index, n_sources), edge_weight, matrices)
+        elif edge_weight is None:
+            out = self._run(x, matrices)
+        else:
+            out = self._run(x, _weighted(matrices, _joined(edge_index, n_sources), edge_weight))
+        return out if n_sources is None else out[n_sources:]
+
+    def message(self, scale: Tensor) -> Tensor:
+        """Return the factor on each edge's weight, for PyG's masks and hooks to change."""
+        return scale
+
+    def aggregate(self, inputs: Tensor) -> Tensor:
+        """Return the sizes of those factors. The wrapped module does the summing."""
+        return torch.where(inputs < 0, -inputs, inputs)  # The slope of abs would be 0 at 0.
+
+    def _run(self, x: Tensor, matrices: Matrices) -> Tensor:
         if self.wiring is None:
             return self.module(x, matrices)
         return self.wiring.call(self.module, {0: x}, matrices)[0]
 
-    def _lift(self, n_nodes: int, edge_index: Tensor, batch: Tensor | None = None) -> Complex:
-        cx = from_edges(to_numpy(edge_index).T, n_nodes, self.max_rank, max_cells=self.max_cells)
+    def _run_masked(
+        self, x: Tensor, edge_index: Tensor, weight: Tensor | None, matrices: Matrices
+    ) -> Tensor:
+        """Run the module with each edge's weight scaled by PyG's mask or message hooks."""
+        if not (self._takes_weights or masks.inner_convs(self.module)):
+            raise ValueError(
+                f"{type(self.module).__name__} takes no matrix that holds edge weights, so its "
+                "edges cannot be masked. Set explain = False on its wrapper to explain the rest."
+            )
+        if masks.is_graphmask(self):
+            mask = masks.graphmask_gates(self, x, edge_index)
+        else:
+            ones = x.new_ones(edge_index.shape[1], 1)
+            # propagate_type: (scale: Tensor)
+            mask = self.propagate(edge_index, scale=ones, size=(len(x), len(x)))[:, 0]
+        mask, merger = mask.to(matrices.dtype), _merger(matrices, edge_index)
+        on_edges = merger.weights(mask / merger.repeats)  # So that a mask of ones changes nothing.
+        if weight is None:
+            masked = matrices.weighted(on_edges)
+        else:
+            masked = matrices.weighted(merger.weights(_checked(weight, merger, mask.dtype) * mask))
+        with masks.masks_redirected(self.module, matrices.weighted(on_edges).get("edge_weight")):
+            return self._run(x, masked)
+
+    def _lift(
+        self, n_nodes: int, n_sources: int | None, edge_index: Tensor, batch: Tensor | None = None
+    ) -> Complex:
+        if n_sources is not None:
+            as_rows("edge_index[0]", edge_index[0], n_sources)
+            as_rows("edge_index[1]", edge_index[1], n_nodes - n_sources)
+        edges = to_numpy(_joined(edge_index, n_sources)).T
+        cx = from_edges(edges, n_nodes, self.max_rank, max_cells=self.max_cells)
         if batch is not None and n_nodes:
             if batch[0] < 0 or (batch.diff() < 0).any():
                 raise ValueError("batch must ascend from 0, as it does in PyG's batches.")
             cx.part_sizes = tuple(batch.bincount().tolist())
         return cx.to(edge_index.device)
 
-    def _weighted(self, matrices: Matrices, edge_index: Tensor, weight: Tensor) -> Matrices:
-        if not self._takes_weights:
-            raise ValueError(
-                f"{type(self.module).__name__} takes no matrix that holds edge weights, such as "
-                "adjacency_0: leave out edge_weight."
-            )
-
-        def build() -> Matrices:
-            cx = matrices.complex
-            slots = matrices.memo("slots", lambda: _slots(edge_index, cx))
-            return matrices.weighted(_merged(weight, slots, cx.shape[1], matrices.dtype))
-
-        if isinstance(weight, Tensor) and not weight.requires_grad:
-            return matrices.weighted_memo("latest", Latest)([weight], build)
-        return build()
-
     def extra_repr(self) -> str:
         """Give the rank that graphs are lifted to."""
         return f"max_rank={self.max_rank}"
 
-
-def edge_rows(edge_index: Tensor, cx: Complex) -> Tensor:
-    """Find the row of each directed edge in its complex. Self-loops get one past the last."""
-    (low, high), n_nodes = cx.edges.T, cx.shape[0]
-    first, second = edge_index.long().aminmax(dim=0) if edge_index.numel() else edge_index.long()
-    rows = torch.searchsorted(low * n_nodes + high, first * n_nodes + second)
-    return rows.masked_fill(first == second, len(low))
+    __repr__ = nn.Module.__repr__  # PyG's would hide the wrapped module.
 
 
-def _slots(edge_index: Tensor, cx: Complex) -> Tensor:
-    """Number each directed edge by its row and its direction."""
-    return 2 * edge_rows(edge_index, cx) + (edge_index[0] > edge_index[1])
-
-
-def _merged(weight: Tensor, slots: Tensor, n_edges: int, dtype: torch.dtype) -> Tensor:
-    """Merge the weights of directed edges as `lift` does, but keeping their gradient."""
-    if not isinstance(weight, Tensor) or weight.shape not in (slots.shape, (*slots.shape, 1)):
+def _side_by_side(pair: Sequence[Tensor]) -> Tensor:
+    """Put the features of a bipartite graph's targets below those of its sources."""
+    shapes = [tuple(x.shape) if isinstance(x, Tensor) else None for x in pair]
+    if len(pair) != 2 or None in shapes or pair[0].shape[1:] != pair[1].shape[1:]:
         raise ValueError(
-            f"edge_weight must be a tensor of shape ({len(slots)},), one number for each column of "
+            "The sources and the targets of a bipartite graph need features of one width, but got "
+            f"the shapes {shapes}. Put a torch_geometric.nn.Linear(-1, channels) before this "
+            "layer: to_hetero gives each node type its own."
+        )
+    return torch.cat(list(pair))
+
+
+def _joined(edge_index: Tensor, n_sources: int | None) -> Tensor:
+    """Number the targets of a bipartite graph after its sources. Leave another graph as it is."""
+    if n_sources is None:
+        return edge_index
+    return torch.stack([edge_index[0].long(), edge_index[1].long() + n_sources])
+
+
+def _merger(matrices: Matrices, edge_index: Tensor) -> EdgeMerger:
+    return matrices.memo("merger", lambda: EdgeMerger(edge_index, matrices.complex))
+
+
+def _weighted(matrices: Matrices, edge_index: Tensor, weight: Tensor) -> Matrices:
+    """Return the matrices with these edge weights. Those of constant weights are kept."""
+
+    def build() -> Matrices:
+        merger = _merger(matrices, edge_index)
+        return matrices.weighted(merger.weights(_checked(weight, merger, matrices.dtype)))
+
+    if isinstance(weight, Tensor) and not weight.requires_grad:
+        return matrices.weighted_memo("latest", Latest)([weight], build)
+    return build()
+
+
+def _checked(weight: Tensor, merger: EdgeMerger, dtype: torch.dtype) -> Tensor:
+    """Return edge weights as a vector, or raise unless they are valid."""
+    n_columns = len(merger.rows)
+    if not isinstance(weight, Tensor) or weight.shape not in ((n_columns,), (n_columns, 1)):
+        raise ValueError(
+            f"edge_weight must be a tensor of shape ({n_columns},), one number for each column of "
             f"edge_index, but got {getattr(weight, 'shape', type(weight).__name__)}."
         )
     weight = weight.flatten().to(dtype)
@@ -193,8 +269,7 @@ def _merged(weight: Tensor, slots: Tensor, n_edges: int, dtype: torch.dtype) -> 
         raise ValueError(
             "edge_weight must be finite and not negative: pass learned weights through softplus."
         )
-    each_way = weight.new_zeros(2 * n_edges + 2).index_add(0, slots, weight).view(-1, 2)[:-1]
-    return each_way.sum(1) / each_way.count_nonzero(1).clamp(min=1)
+    return weight
 
 
 def _check_graph(x: Tensor, edge_index: Tensor, batch: Tensor | None) -> None:

@@ -1,0 +1,1 @@
+"""PyTorch Geometric: lifted graphs, their batches, and its ``(x, edge_index)`` call."""

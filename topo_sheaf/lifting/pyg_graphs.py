@@ -1,0 +1,127 @@
+"""Reading the edges, the faces and the targets of a PyG ``Data``."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from topo_sheaf.core.complex import Complex
+from topo_sheaf.core.node_data import UNLABELLED, to_numpy
+from topo_sheaf.core.simplices import Integers, Simplices
+from topo_sheaf.core.targets import is_numeric_target
+from topo_sheaf.lifting.arrays import as_rows, simple_graph, with_node_data
+from topo_sheaf.lifting.cliques import clique_complex
+from topo_sheaf.lifting.closure import closure
+from topo_sheaf.lifting.limits import check_cells
+
+#: Integer labels of a PyG graph that are below this are taken for class numbers.
+MAX_CLASSES = 1 << 16
+#: The class number that torch's losses skip.
+IGNORED = -100
+
+
+def is_lifted(data: Any) -> bool:
+    """Tell whether a PyG graph holds cells of its own, as `interop.ComplexData` does."""
+    return hasattr(type(data), "complex")
+
+
+def is_mesh(data: Any) -> bool:
+    """Tell whether a PyG graph lists its triangles or tetrahedra."""
+    return "face" in data
+
+
+def default_rank(data: Any) -> int:
+    """Return the rank of a lifted graph, that of a mesh's faces, or else 2."""
+    if is_lifted(data):
+        return int(data.complex.max_rank)
+    return read_faces(data).shape[1] - 1 if is_mesh(data) else 2
+
+
+def attribute(data: Any, argument: str, value: Any) -> Any:
+    """Return the attribute that `value` names, or `value` itself if it is no name."""
+    if isinstance(value, str) and value not in data:
+        raise ValueError(f"{argument}={value!r} is no attribute of the graph {data}.")
+    return data[value] if isinstance(value, str) else value
+
+
+def read_cells(data: Any, max_rank: int, weight: Any, max_cells: int) -> Complex:
+    """Return the complex of a graph's cliques or of a mesh's faces, without data on its nodes.
+
+    If a mesh has an ``edge_index`` too, that decides: a face that lacks a side there is left out.
+    """
+    n_nodes, edge_index = data.num_nodes or 0, data.edge_index
+    if edge_index is None and ("adj" in data or "adj_t" in data):
+        raise ValueError(f"The graph {data} has no edge_index. Lift its adjacency matrix.")
+    if edge_index is not None and (edge_index.ndim != 2 or len(edge_index) != 2):
+        raise ValueError(f"edge_index must have shape (2, n_edges), but the graph is {data}.")
+    edges = np.empty((0, 2), np.int64) if edge_index is None else to_numpy(edge_index).T
+    faces = face_tables(read_faces(data)) if is_mesh(data) else []
+    if edge_index is None and faces:
+        if weight is not None:
+            raise ValueError(f"The mesh {data} has no edge_index for its weights to follow.")
+        edges = closure(n_nodes, faces, 1, max_cells).table(1)
+    graph, weights = simple_graph(edges, n_nodes, weight)
+    if is_mesh(data):
+        cells = on_graph(closure(n_nodes, faces, max_rank, max_cells), graph)
+        check_cells(sum(cells.shape), max_rank, max_cells)
+    else:
+        cells = clique_complex(graph, max_rank, max_cells)
+    cx = Complex(cells, weights=weights)
+    if hasattr(data, "num_graphs") and "ptr" in data:
+        cx.part_sizes = tuple(data.ptr.diff().tolist())
+    source = data.face if edge_index is None and is_mesh(data) else edge_index
+    return cx.to(source.device) if isinstance(source, Tensor) else cx
+
+
+def read_faces(data: Any) -> Integers:
+    """Return a mesh's faces as rows of nodes: three for a triangle, four for a tetrahedron."""
+    face, n_nodes = to_numpy(data.face), data.num_nodes or 0
+    if face.ndim != 2 or len(face) not in (3, 4):
+        raise ValueError(
+            "face must have shape (3, n_triangles) or (4, n_tetrahedra), as in PyG, but has shape "
+            f"{face.shape}. Transpose it, or delete it to fill the graph's cliques."
+        )
+    if face.size and face.max() >= n_nodes:
+        raise ValueError(
+            f"face lists node {face.max()}, but the mesh has {n_nodes} nodes. PyG does not "
+            "renumber face when it takes a subgraph: apply Lift() to the whole mesh first."
+        )
+    return as_rows("face", face.T, n_nodes)
+
+
+def face_tables(faces: Integers) -> list[Integers]:
+    """Sort the nodes of each face. One that repeats a node is the smaller simplex that it spans."""
+    faces = np.sort(faces)
+    is_new = np.diff(faces, prepend=-1) > 0
+    sizes = is_new.sum(axis=1)
+    return [faces[is_new & (sizes == size)[:, None]].reshape(-1, size) for size in np.unique(sizes)]
+
+
+def on_graph(simplices: Simplices, graph: Simplices) -> Simplices:
+    """Return the edges of `graph`, and those higher simplices whose edges it all has."""
+    if len(simplices.keys) < 2 or np.array_equal(simplices.keys[1], graph.keys[1]):
+        return simplices
+    for table in map(simplices.table, range(2, len(simplices.shape))):
+        graph = graph.extended([table[~graph.lacks_face(table)]])
+    return graph
+
+
+def with_own_targets(cx: Complex, y: Any) -> Complex:
+    """Give a complex a PyG graph's own targets, if they are the nodes' and not the graph's."""
+    if y is None or np.shape(y)[:1] != cx.shape[:1]:
+        return cx
+    if not isinstance(y, Tensor) or not y.numel():
+        return with_node_data(cx, None, y)
+    values = to_numpy(y)
+    if y.is_floating_point():
+        values = np.where(values == IGNORED, np.nan, values)
+    if is_numeric_target(values):
+        return cx.replace(y=y)
+    values = values.ravel().astype(np.float64)
+    numbers = np.where(np.isnan(values) | (values == IGNORED), UNLABELLED, values)
+    signs = (abs(values) == 1).all() and values.min() < values.max()
+    if signs or numbers.min() < UNLABELLED or numbers.max() >= MAX_CLASSES:
+        return with_node_data(cx, None, y)
+    # The graphs of a data set share their class numbers, though one may lack some classes.
+    return cx.replace(y=torch.from_numpy(numbers.astype(np.int64)))
