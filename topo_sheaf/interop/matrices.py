@@ -14,9 +14,9 @@ from topo_sheaf.core.neighbourhoods import MAX_ENTRIES
 from topo_sheaf.core.skeleton import read_incidence
 from topo_sheaf.interop.lazy import LazyMatrix
 from topo_sheaf.linalg.blocks import sum_by
+from topo_sheaf.linalg.cache import Memo
 from topo_sheaf.linalg.composite import Gram
 from topo_sheaf.linalg.eager import eager
-from topo_sheaf.linalg.memo import Memo
 from topo_sheaf.linalg.operator import BlockMatrix, Operator
 from topo_sheaf.linalg.pattern import BlockPattern
 from topo_sheaf.linalg.roots import inverse_root

@@ -11,10 +11,10 @@ from torch_geometric.utils import is_sparse, to_edge_index
 
 from topo_sheaf.core.complex import Complex
 from topo_sheaf.core.node_data import UNLABELLED, to_numpy
-from topo_sheaf.interop._remember import remember
 from topo_sheaf.interop.pyg.edges import EdgeMerger, both_directions
 from topo_sheaf.interop.pyg.stored_cells import Recipe, Source, StoredCells, store
 from topo_sheaf.lifting.pyg_graphs import is_mesh, read_faces
+from topo_sheaf.linalg.cache import memo_of
 
 _BATCH_NAME = re.compile(r"batch_(\d+)")
 
@@ -102,7 +102,8 @@ class ComplexData(Data):
 
         # Several lifts of one graph share its edge_index, and each keeps its own complex.
         key = "complex", self.num_nodes, weight is None, to_numpy(summary).tobytes()
-        return remember([torch.as_tensor(t) for t in inputs if t is not None], key, build)
+        tensors = [torch.as_tensor(each) for each in inputs if each is not None]
+        return memo_of(edge_index).latest(key, tensors, build)
 
     def stored_cells(self) -> StoredCells:
         """Return the cells as they were lifted, with what has become of the nodes since."""

@@ -11,7 +11,6 @@ from topo_sheaf._checks import check_count
 from topo_sheaf.core.complex import Complex
 from topo_sheaf.core.neighbourhoods import MAX_ENTRIES
 from topo_sheaf.core.node_data import to_numpy
-from topo_sheaf.interop._remember import Latest, remember
 from topo_sheaf.interop.layers import resolve
 from topo_sheaf.interop.matrices import Matrices, uses_weights
 from topo_sheaf.interop.mixed import MixedNetwork
@@ -21,6 +20,7 @@ from topo_sheaf.interop.stack import Stack
 from topo_sheaf.interop.wiring import Wiring
 from topo_sheaf.lifting import MAX_CELLS, from_edges
 from topo_sheaf.lifting.arrays import as_rows
+from topo_sheaf.linalg.cache import memo_of
 from topo_sheaf.nn.network import Network
 from topo_sheaf.nn.resetting import reset_parts
 
@@ -146,7 +146,7 @@ class EdgeIndexWrapper(MessagePassing):
         _check_graph(x, edge_index, batch)
         graph = [edge_index] if batch is None else [edge_index, batch]
         key = len(graph), len(x), n_sources, self.max_rank, self.max_cells
-        cx = remember(graph, key, lambda: self._lift(len(x), n_sources, *graph))
+        cx = memo_of(edge_index).latest(key, graph, lambda: self._lift(len(x), n_sources, *graph))
         stack, like = self._stack, next(self.module.parameters(), x)
         limits = (stack.signed, stack.max_entries) if stack else (False, MAX_ENTRIES)
         matrices = Matrices.of(cx, like, *limits)
@@ -252,7 +252,7 @@ def _weighted(matrices: Matrices, edge_index: Tensor, weight: Tensor) -> Matrice
         return matrices.weighted(merger.weights(_checked(weight, merger, matrices.dtype)))
 
     if isinstance(weight, Tensor) and not weight.requires_grad:
-        return matrices.weighted_memo("latest", Latest)([weight], build)
+        return matrices.weighted_memo.latest("weights", [weight], build)
     return build()
 
 
