@@ -4,7 +4,7 @@ from .dataset import Dataset as Dataset
 from .download import data_folder as data_folder
 from .files import Files as Files
 from .files import GraphFiles as GraphFiles
+from .files.reading import read_dataset as read_dataset
 from .flows import FlowDataset as FlowDataset
-from .reading import read_dataset as read_dataset
 from .splits import Split as Split
 from .splits import stratified_splits as stratified_splits

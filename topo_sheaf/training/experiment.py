@@ -115,7 +115,7 @@ def config_for(
 def prepare(data: str | Files | Dataset, config: Config) -> Dataset:
     """Load a data set if it is given by name or in files, and treat it as `config` says."""
     if isinstance(data, Files):
-        from topo_sheaf.data.reading import read_dataset
+        from topo_sheaf.data.files.reading import read_dataset
 
         data = read_dataset(data, config.max_rank)
     dataset = data if isinstance(data, Dataset) else load_dataset(data, config.max_rank)

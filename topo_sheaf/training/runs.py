@@ -109,7 +109,7 @@ class Run:
     def _read(self, data: GraphFiles | Complex | Dataset | str | None) -> Complex | Dataset:
         saved, max_rank = self.manifest.schema, self.manifest.max_rank
         if isinstance(data, GraphFiles):
-            from topo_sheaf.data.schema import Schema
+            from topo_sheaf.data.files.schema import Schema
 
             schema = Schema.from_dict(saved) if saved else Schema.plain(self.manifest.in_channels)
             return schema.read(data, max_rank)
@@ -126,7 +126,9 @@ class Run:
 
     def _check_encoding(self, data: Complex | Dataset) -> None:
         """Refuse a data set whose files were encoded afresh: its features mean something else."""
-        if (schema := getattr(data, "schema", None)) and schema.to_dict() != self.manifest.schema:
+        if (schema := getattr(data, "schema", None)) and not schema.encodes_like(
+            self.manifest.schema
+        ):
             raise ValueError(
                 f"{data!r} has its own feature encoding, which is not the run's: "
                 "pass its Files instead."

@@ -10,8 +10,8 @@ import torch
 
 from tests.data.pets import EDGES, IDS, NODES, changed, read, with_column, write
 from topo_sheaf.data import Files, GraphFiles, read_dataset
-from topo_sheaf.data.encoding import MAX_CATEGORIES, Category, Number
-from topo_sheaf.data.schema import Schema
+from topo_sheaf.data.files.encoding import MAX_CATEGORIES, Category, Number
+from topo_sheaf.data.files.schema import Schema
 from topo_sheaf.training import train
 
 PARTS = ["train", "Training", "train", "train", "valid", "val", "test", "TEST"] * 3
@@ -63,7 +63,7 @@ def test_text_with_many_values_stays_sparse_and_bounded():
     rows = np.arange(6000)
     nodes = {"id": rows, "label": rows % 2, "name": [f"n{row}" for row in rows]}
     nodes["street"] = [f"s{row // 3}" for row in rows]
-    x = read_dataset(Files({"u": [0], "v": [1]}, nodes)).x_0
+    x = read_dataset(Files({"u": rows[1:], "v": rows[:-1]}, nodes)).x_0
     assert (x.is_sparse, x.shape[1], len(x.values())) == (True, MAX_CATEGORIES, 3 * MAX_CATEGORIES)
 
 

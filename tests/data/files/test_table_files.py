@@ -10,7 +10,17 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from tests.data.pets import EDGES, IDS, NODES, assert_same, changed, read, text, with_column, write
+from tests.data.pets import (
+    EDGES,
+    IDS,
+    NODES,
+    assert_same,
+    changed,
+    read,
+    text,
+    with_column,
+    write,
+)
 from topo_sheaf.data import Files, read_dataset
 
 
@@ -74,9 +84,10 @@ def test_ids_are_found_under_any_heading_unless_in_doubt(clean, tmp_path):
     rows = [cells[::-1] for cells in changed(NODES, 1, "id", "animal")]
     assert_same(read(tmp_path, nodes=rows), clean)
     rows = [["", "animal", "pet"], *([row, 11 - row, row % 2] for row in range(12))]
-    with pytest.raises(ValueError, match="could be column 1, which has no name, or 'animal'"):
+    with pytest.raises(ValueError, match="--id 1 or --id animal"):
         read(tmp_path, [[1, 2]], rows)
     assert read(tmp_path, [[1, 2]], rows, id="animal").complex.edges.tolist() == [[9, 10]]
+    assert read(tmp_path, [[1, 2]], rows, id=1).complex.edges.tolist() == [[1, 2]]
 
 
 def test_other_encodings_and_compression(clean, tmp_path):
@@ -198,7 +209,8 @@ def test_unknown_nodes_can_be_added_or_dropped(clean, tmp_path):
 def test_weights_count_only_when_named(tmp_path):
     edges = with_column("strength", range(22), EDGES)
     assert read(tmp_path, edges).complex.edge_weight is None
-    assert read(tmp_path, edges, weight="strength").complex.edge_weight.tolist() == [*range(22)]
+    weights = read(tmp_path, edges, weight="strength").complex.edge_weight
+    assert weights.tolist() == pytest.approx(np.arange(22) / 11)
     with pytest.raises(ValueError, match="row 4, column 'strength'"):
         read(tmp_path, changed(edges, 4, "strength", "-1"), weight="strength")
 
@@ -214,10 +226,9 @@ def test_only_listed_simplices_are_filled(above, tmp_path):
         assert {("p1", "p8"), ("007", "7"), ("p0", "p4")} <= set(cx.cells(1))
 
 
-@pytest.mark.parametrize(("row", "message"), [("7,x,NA", "'x' is not"), ("7,7,NA", "repeats")])
-def test_a_faulty_simplex_is_named(row, message, tmp_path):
-    (path := tmp_path / "simplices.csv").write_text(f"p1,p2\n\n{row}\n")
-    with pytest.raises(ValueError, match=f"simplices.csv, row 3.*{message}"):
+def test_a_faulty_simplex_is_named(tmp_path):
+    (path := tmp_path / "simplices.csv").write_text("p1,p2\n\n7,x,NA\n")
+    with pytest.raises(ValueError, match=r"simplices\.csv, row 3: the node 'x' is not"):
         read(tmp_path, simplices=path)
 
 

@@ -1,6 +1,7 @@
 """Tables that remember where each cell came from, so that an error can name it."""
 
 import re
+import shlex
 import unicodedata
 from collections.abc import Collection, Iterable
 from contextlib import suppress
@@ -35,6 +36,16 @@ def flags(mask: pa.Array) -> NDArray[np.bool_]:
     return mask.fill_null(False).to_numpy(zero_copy_only=False)
 
 
+def share_in(values: pa.Array, others: pa.Array) -> float:
+    """Return the share of `values` that are among `others`."""
+    return float(flags(pc.is_in(values, others)).mean()) if len(values) else 0.0
+
+
+def numbering(first: int, count: int) -> pa.Array:
+    """Return `count` consecutive whole numbers, as text."""
+    return pa.array(np.arange(first, first + count)).cast(pa.string())
+
+
 @dataclass(frozen=True, eq=False)
 class Table:
     """Named columns of equal length.
@@ -51,6 +62,8 @@ class Table:
         The number of the row that gave the names, in a text file.
     separator : str or None
         Between the cells of a text file.
+    decimal : {"point", "comma", None}
+        The decimal mark, if the user has said which it is.
     """
 
     origin: str
@@ -59,6 +72,7 @@ class Table:
     rows: NDArray[np.int64]
     header: int | None = None
     separator: str | None = None
+    decimal: str | None = None
 
     @classmethod
     def of(cls, origin: str, columns: Iterable[tuple[str, pa.Array]]) -> Self:
@@ -112,8 +126,25 @@ class Table:
             )
         return index
 
+    def require_by_name_or_number(self, name: str, purpose: str) -> int:
+        """Return the column called `name`, or else the one with that number, counting from 1."""
+        if self.find(name) is None and name.isdecimal() and 0 < int(name) <= len(self.names):
+            return int(name) - 1
+        return self.require(name, purpose)
+
+    def flag_value(self, column: int) -> str:
+        """Return what to type on a command line to name a column."""
+        return shlex.quote(self.names[column] or str(column + 1))
+
+    @property
+    def is_headless(self) -> bool:
+        """Whether this is a text file without a header, whose columns are called 1, 2, ..."""
+        return self.separator is not None and self.header is None
+
     def describe_header(self) -> str:
         """Say what the columns are, and where their names were read."""
+        if self.is_headless:
+            return f"It has no header, so its columns are called 1 to {len(self.names)}."
         if self.header is None:
             return f"Its columns are: {listing(self.names) or 'none'}."
         return (
@@ -123,8 +154,9 @@ class Table:
 
     def error(self, row: int, column: int, problem: str) -> ValueError:
         """Make the error for one cell."""
-        name = repr(self.names[column]) if self.names[column] else column + 1
-        return ValueError(f"{self.origin}, row {self.rows[row]}, column {name}: {problem}")
+        name = self.names[column] or str(column + 1)
+        place = f", column {name if name.isdecimal() else repr(name)}" if self.names != [""] else ""
+        return ValueError(f"{self.origin}, row {self.rows[row]}{place}: {problem}")
 
     def text(self, column: int) -> pa.Array:
         """Return a column as text without surrounding spaces. Null and NaN become empty."""
@@ -161,7 +193,12 @@ class Table:
         pairs = zip(self.names, self.columns, strict=True)
         columns = [pa.concat_arrays([pa.array([name]), column]) for name, column in pairs]
         rows = np.insert(self.rows, 0, self.header or 0)
-        return replace(self, names=[""] * len(columns), columns=columns, rows=rows, header=None)
+        names = [str(number) for number in range(1, len(columns) + 1)]
+        return replace(self, names=names, columns=columns, rows=rows, header=None)
+
+    def with_first_column(self, name: str, values: pa.Array) -> Self:
+        """Return the table with another column before the others."""
+        return replace(self, names=[name, *self.names], columns=[values, *self.columns])
 
     def padded(self, length: int) -> Self:
         """Return the table with empty rows added, up to `length`."""
@@ -170,3 +207,39 @@ class Table:
         blank = None if self.separator is None else ""
         columns = [pa.concat_arrays([c, pa.array([blank] * added, c.type)]) for c in self.columns]
         return replace(self, columns=columns, rows=np.pad(self.rows, (0, added)))
+
+
+@dataclass(frozen=True, eq=False)
+class Groups:
+    """Sets of nodes, of any sizes.
+
+    Attributes
+    ----------
+    members : Table
+        One column, with the ids of each group after those of the group before.
+    sizes : numpy.ndarray, shape = (n_groups,)
+    """
+
+    members: Table
+    sizes: NDArray[np.int64]
+
+
+@dataclass(frozen=True, eq=False)
+class GraphFile:
+    """What a file that holds a whole graph or mesh has in it.
+
+    Attributes
+    ----------
+    nodes : Table or None
+        With the ids in its first column.
+    edges : Table or None
+        With the two ends in its first two columns.
+    faces : Groups or None
+    notes : tuple of str
+        What the reader left out or changed.
+    """
+
+    nodes: Table | None
+    edges: Table | None = None
+    faces: Groups | None = None
+    notes: tuple[str, ...] = ()

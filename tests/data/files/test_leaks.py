@@ -1,8 +1,10 @@
 """The label, the ids and the splits stay out of the features, however they are repeated."""
 
+import numpy as np
 import pytest
 
 from tests.data.pets import EDGES, NODES, read, with_column
+from topo_sheaf.data import Files, read_dataset
 
 PETS = [cells[-1] for cells in NODES[1:]]
 THREE = ["cat", "dog", "emu"] * 8
@@ -74,3 +76,32 @@ def test_a_stray_word_does_not_make_a_split_a_feature(tmp_path):
     with pytest.raises(ValueError, match="row 2, column 'set': 'holdout' is no part"):
         features(tmp_path, {"set": ["holdout", "val", "test"] + ["train"] * 21})
     assert "by" in features(tmp_path, {"by": ["train", "bus", "car"] * 8})
+
+
+def many(labels, **columns):
+    rows = np.arange(len(labels))
+    nodes = {"id": rows, "label": labels, "noise": np.sin(rows), **columns}
+    return read_dataset(Files({"u": rows[1:], "v": rows[:-1]}, nodes)).read
+
+
+@pytest.mark.parametrize("labels", [np.arange(400) % 3, (np.arange(400) % 33 == 0).astype(int)])
+@pytest.mark.parametrize("spell", [str, "abc".__getitem__, lambda label: 10.5 * label])
+def test_a_copy_that_differs_in_one_cell_is_a_copy(labels, spell):
+    copy = labels.copy()
+    copy[0] = 1 - copy[0]
+    summary = many(labels, copy=list(map(spell, copy)))
+    assert summary.features == ["noise"]
+    assert "repeat the label" in summary.unused_columns["copy"]
+
+
+def test_indicators_that_differ_in_one_cell_are_a_copy():
+    labels = np.arange(400) % 3
+    indicators = np.eye(3)[np.r_[1, labels[1:]]]
+    assert many(labels, **{f"is {k}": indicators[:, k] for k in range(3)}).features == ["noise"]
+
+
+def test_a_strong_feature_is_no_copy():
+    rows = np.arange(400)
+    assert "test" in many(rows % 2, test=np.where(rows % 11, rows % 2, 1 - rows % 2)).features
+    rare = (rows % 33 == 0).astype(int)  # A flag that finds most of them, with a few false alarms.
+    assert "alarm" in many(rare, alarm=np.where(rows < 40, rows % 20 == 0, rare)).features

@@ -1,19 +1,17 @@
 """From a node table's columns to features. The recipe is plain data, fitted without labels."""
 
-import logging
 from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 from scipy import sparse
 
-from topo_sheaf.data.column_values import category_key, distinct, is_numeric, numbers
-from topo_sheaf.data.tables import Table, listing
-
-log = logging.getLogger("topo_sheaf")
+from topo_sheaf.data.files.column_values import category_key, distinct, kind_of, numbers
+from topo_sheaf.data.files.summary import Summary
+from topo_sheaf.data.files.tables import Table, listing
 
 #: A column of categories keeps this many of its most common values.
 MAX_CATEGORIES = 1000
@@ -26,13 +24,16 @@ class Number:
     """A column of amounts x, encoded as ``3 asinh((x - centre) / (3 scale))``.
 
     Without a `scale`, x is kept as it is. A missing x counts as `centre`, and if there were `gaps`
-    in training a second feature marks it.
+    in training a second feature marks it. The `kind` of column and the `limits` of its values in
+    training serve only to check other files against.
     """
 
     name: str
     centre: float = 0.0
     scale: float | None = None
     gaps: bool = False
+    kind: str | None = field(default=None, compare=False)
+    limits: Sequence[float] | None = field(default=None, compare=False)
 
     def encode(self, values: NDArray[np.float64]) -> sparse.csc_array:
         """Return the features of `values`, with shape (n_nodes, 1 + gaps)."""
@@ -68,32 +69,33 @@ Column = Number | Category
 _REMEDY = ", or pass the column to --categorical or --ignore"
 
 
-def fit_columns(table: Table, categorical: Collection[str] = ()) -> list[Column]:
+def fit_columns(table: Table, categorical: Collection[str], summary: Summary) -> list[Column]:
     """Choose an encoding for each column that tells nodes apart, in the order of their names.
 
     Examples
     --------
     >>> import pyarrow as pa
-    >>> fit_columns(Table.of("pets", [("coat", pa.array(["Red", "grey", "red", "grey"]))]))
+    >>> pets = Table.of("pets", [("coat", pa.array(["Red", "grey", "red", "grey"]))])
+    >>> fit_columns(pets, [], Summary())
     [Category(name='coat', values=['grey', 'red'])]
     """
-    codes = {table.require(name, "to take as --categorical") for name in categorical}
-    columns, useless = [], []
+    codes, columns = {table.find(name) for name in categorical}, []
     for name in sorted(table.names, key=str.casefold):
         index = table.require(name, "")
-        if index not in codes and is_numeric(table, index):
-            column: Column | None = fit_number(name, numbers(table, index, _REMEDY))
-        else:
+        column: Column | None
+        if index in codes or (kind := kind_of(table, index)) == "text":
             column = _fit_category(name, *distinct(table.text(index)))
+            reason = "constant, or text that seldom repeats"
+        else:
+            column = fit_number(name, values := numbers(table, index, _REMEDY))
+            reason = "constant, or a count of the rows"
+            if column is not None:
+                limits = [float(np.nanmin(values)), float(np.nanmax(values))]
+                column = replace(column, kind=kind, limits=limits)
         if column is None:
-            useless.append(name)
+            summary.unused_columns[name] = reason
         else:
             columns.append(column)
-    if useless:
-        log.warning(
-            f"{table.origin}: not used as features, being constant, a row count, or text that "
-            f"seldom repeats: {listing(useless)}."
-        )
     return columns
 
 
@@ -127,13 +129,10 @@ def _fit_category(name: str, spellings: list[str], codes: NDArray[np.int32]) -> 
     return Category(name, sorted(value for _, value in kept))
 
 
-def encode_columns(columns: Sequence[Column], table: Table) -> list[sparse.csc_array]:
+def encode_columns(
+    columns: Sequence[Column], table: Table, summary: Summary
+) -> list[sparse.csc_array]:
     """Return the features of each column, which is found in `table` by name."""
-    if absent := [column.name for column in columns if table.find(column.name) is None]:
-        raise ValueError(
-            f"{table.origin} lacks columns that the run was trained on: {listing(absent)}. "
-            f"{table.describe_header()}"
-        )
     blocks, gapped, gap_rows, strange = [], [], [], []
     for column in columns:
         index = table.require(column.name, "")
@@ -148,14 +147,14 @@ def encode_columns(columns: Sequence[Column], table: Table) -> list[sparse.csc_a
             blocks.append(column.encode(*distinct(text)))
             if 2 * blocks[-1].nnz < pc.sum(pc.not_equal(text, "")).as_py():
                 strange.append(column.name)
+    summary.features = [column.name for column in columns]
     if gapped:
-        log.warning(
-            f"{table.origin}: missing numbers count as typical ones in {listing(gapped)}. "
+        summary.notes.append(
+            f"Missing numbers count as typical ones in {listing(gapped)}. "
             f"The first is in row {min(gap_rows)}."
         )
     if strange:
-        log.warning(
-            f"{table.origin}: most categories are rare or new, and count as none, in "
-            f"{listing(strange)}."
+        summary.notes.append(
+            f"Most categories are rare or new, and count as none, in {listing(strange)}."
         )
     return blocks

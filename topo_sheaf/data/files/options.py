@@ -4,11 +4,11 @@ Nothing here loads torch or pyarrow, so that ``--help`` answers at once.
 """
 
 import os
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, fields
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
-from topo_sheaf._checks import check_option
+from topo_sheaf._checks import check_count, check_option
 
 #: A path or, from Python, a pandas or Arrow table or a dict of columns.
 Source = Any
@@ -24,21 +24,41 @@ def is_path(source: Source) -> bool:
 class GraphFiles:
     """The files of a graph: all that a prediction needs."""
 
-    edges: Annotated[Source, "Edges (CSV, TSV, Parquet), or a graph (npz, GraphML, GEXF)."] = None
-    nodes: Annotated[Source, "A table with a row for each node: id, features and label."] = None
+    edges: Annotated[Source, "A table of edges, or a whole graph (GraphML, GML, npz, ...)."] = None
+    nodes: Annotated[Source, "A row for each node (id, features, label), or a label a line."] = None
     _: KW_ONLY
-    simplices: Annotated[Source, "The node ids of one simplex in each row."] = None
-    id: Annotated[str | None, "The column of node ids, if not 'id' or the first."] = None
+    simplices: Annotated[Source, "The node ids of one simplex in each row, or a mesh."] = None
+    id: Annotated[str | None, "The column of node ids, by name or by number from 1."] = None
     source: Annotated[str | None, "The column of an edge's one end."] = None
     target: Annotated[str | None, "The column of its other end."] = None
     weight: Annotated[str | None, "The column of edge weights, to use them."] = None
     unknown_nodes: Annotated[
         Literal["refuse", "add", "drop"], "What to do with an id that the node table lacks."
     ] = "refuse"
-    encoding: Annotated[str, "Of the text files, such as cp1252 or utf-16, if not UTF-8."] = "utf-8"
+    first_id: Annotated[int | None, "The id of the first line's node, in a file of labels."] = None
+    encoding: Annotated[str, "Of text files without a byte-order mark, such as cp1252."] = "utf-8"
+    decimal: Annotated[
+        Literal["point", "comma"] | None, "The decimal mark. The other one separates thousands."
+    ] = None
+    comment: Annotated[str | None, "Skip the lines that start with this, and no others."] = None
+    extrapolate: Annotated[
+        Names, "Columns to predict from, though their values are unlike those in training."
+    ] = ()
 
     def __post_init__(self) -> None:
         check_option("unknown_nodes", self.unknown_nodes, ("refuse", "add", "drop"))
+        check_option("decimal", self.decimal, (None, "point", "comma"))
+        if self.first_id is not None:
+            check_count("first_id", self.first_id, least=0)
+        for field in fields(self):
+            if (value := getattr(self, field.name)) is None:
+                continue
+            kind = get_args(field.type)[0]
+            if kind in (Names, Names | None):
+                values = [value] if isinstance(value, str | int) else value
+                object.__setattr__(self, field.name, tuple(map(str, values)))
+            elif kind == str | None:  # A column may be given by its number.
+                object.__setattr__(self, field.name, str(value))
         if self.edges is None and self.simplices is None:
             raise ValueError("The graph has no edges: give --edges, --simplices or both.")
         if (self.source is None) != (self.target is None):
@@ -75,19 +95,20 @@ class Files(GraphFiles):
 
     label: Annotated[str | None, "The column of classes to predict."] = None
     unlabelled: Annotated[Names | None, "The labels, other than blanks, that mean none."] = None
-    split: Annotated[Names, "Columns that say train, val or test for each node."] = ()
+    split: Annotated[Names, "Columns that say train, val or test for each node, or masks."] = ()
     ignore: Annotated[Names, "Columns that are no features."] = ()
-    categorical: Annotated[Names, "Columns whose numbers are codes, not amounts."] = ()
+    categorical: Annotated[
+        Names, "Columns of categories, though they look like something else."
+    ] = ()
     structure: Annotated[
         Literal["none", "degree", "position"] | None,
         "Features made from the graph: by default position if there are no others.",
     ] = None
-    metric: Annotated[Literal["accuracy", "roc_auc"], "How predictions are scored."] = "accuracy"
+    metric: Annotated[
+        Literal["accuracy", "balanced_accuracy", "roc_auc"] | None,
+        "How predictions are scored: by default accuracy, balanced if a class is rare.",
+    ] = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check_option("structure", self.structure, (None, "none", "degree", "position"))
-        for name in ("unlabelled", "split", "ignore", "categorical"):
-            if (value := getattr(self, name)) is not None:
-                values = [value] if isinstance(value, str | int) else value
-                object.__setattr__(self, name, tuple(map(str, values)))

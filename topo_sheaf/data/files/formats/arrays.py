@@ -1,18 +1,16 @@
-"""Files that hold a whole graph, read as a table of edges and a table of nodes."""
+"""Graphs as arrays: NumPy's and SciPy's npz files, and Matrix Market."""
 
+import io
 import re
-import zipfile
-import zlib
-from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
-from typing import Any
-from xml.etree import ElementTree
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
+import scipy.io
+from scipy import sparse
 
-from topo_sheaf.data.table_files import existing_file
-from topo_sheaf.data.tables import Table, listing
+from topo_sheaf.data.files.formats.content import Content, parsing
+from topo_sheaf.data.files.tables import GraphFile, Table, listing
 
 #: The arrays of an npz file, under the names that PyG and Platonov et al. (2023) give them.
 EDGES, IDS = ("edge_index", "edges"), ("id", "ids", "node_ids", "nodes")
@@ -21,16 +19,40 @@ WEIGHTS = ("edge_weight", "weight", "weights")
 _ROWS = re.compile(r"(train|val|valid|test)_(?:idx|index)|idx_(train|val|test)")
 
 
-def read_npz(path: Path) -> tuple[Table, Table | None]:
-    """Read edges, and each array with a row for each node. Matrices become x0, x1, ..."""
-    try:
-        with existing_file(path).open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
-            arrays = {name: np.asarray(archive[name]) for name in archive}
-    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+def read_matrix_market(content: Content) -> GraphFile:
+    """Read an adjacency matrix, whose nodes count from 1."""
+    # Network Repository starts its files with one percent sign, where the format has two.
+    text = "%%" + content.text.lstrip("%")
+    with parsing(content.origin, "Matrix Market"):
+        matrix = sparse.coo_array(scipy.io.mmread(io.BytesIO(text.encode())))
+    is_symmetric = "general" not in text.partition("\n")[0].lower()  # Then it lists one triangle.
+    return _from_adjacency(content.origin, sparse.tril(matrix) if is_symmetric else matrix, 1)
+
+
+def _from_adjacency(origin: str, matrix: sparse.coo_array, first: int) -> GraphFile:
+    if matrix.shape[0] != matrix.shape[-1] or matrix.dtype.kind == "c":
         raise ValueError(
-            f"{path} cannot be read as npz ({error}). Save arrays of numbers or text, not of "
-            "objects, with numpy.savez."
-        ) from error
+            f"{origin} holds a {matrix.dtype} matrix of shape {matrix.shape}, but an adjacency "
+            "matrix is real and square. Give that, or a table of edges."
+        )
+    matrix.eliminate_zeros()
+    edges = {"source": matrix.row + first, "target": matrix.col + first, "weight": matrix.data}
+    return GraphFile(
+        Table.of(f"{origin} (nodes)", [("id", pa.array(np.arange(matrix.shape[0]) + first))]),
+        Table.of(f"{origin} (edges)", [(name, pa.array(v)) for name, v in edges.items()]),
+    )
+
+
+def read_npz(content: Content) -> GraphFile:
+    """Read edges, and each array with a row for each node. Matrices become x0, x1, ..."""
+    path = content.origin
+    with parsing(path, "npz", "Save arrays of numbers or text, not of objects, with numpy.savez."):
+        with np.lib.npyio.NpzFile(content.stream) as archive:
+            arrays = {name: np.asarray(archive[name]) for name in archive}
+        is_sparse = {"format", "shape", "data"} <= arrays.keys()
+        matrix = sparse.coo_array(sparse.load_npz(content.stream)) if is_sparse else None
+    if matrix is not None:
+        return _from_adjacency(path, matrix, 0)
 
     def first(names: Sequence[str]) -> str | None:
         return next((name for name in names if name in arrays), None)
@@ -63,17 +85,25 @@ def read_npz(path: Path) -> tuple[Table, Table | None]:
     if ids is None:
         sized = [v for k, v in arrays.items() if v.ndim and k in (*FEATURES, *LABELS)]
         if not sized:
-            return edges, None
+            return GraphFile(None, edges, notes=_unused(path, list(arrays)))
         ids = np.arange(len(sized[0]))
-    return edges, table("nodes", {"id": ids} | _node_columns(path, arrays, len(ids)))
+    columns, unused = _node_columns(path, arrays, len(ids))
+    return GraphFile(table("nodes", {"id": ids} | columns), edges, notes=_unused(path, unused))
+
+
+def _unused(path: str, names: list[str]) -> tuple[str, ...]:
+    return (f"The arrays {listing(names)} of {path} are not used.",) if names else ()
 
 
 def _are_rows(array: np.ndarray, n: int) -> bool:
     return array.dtype.kind in "iu" and bool(((array >= 0) & (array < n)).all())
 
 
-def _node_columns(path: Path, arrays: Mapping[str, np.ndarray], n: int) -> dict[str, np.ndarray]:
-    columns = {}
+def _node_columns(
+    path: str, arrays: Mapping[str, np.ndarray], n: int
+) -> tuple[dict[str, np.ndarray], list[str]]:
+    """Return the columns of the arrays that have a row for each node, and the others' names."""
+    columns, unused = {}, []
     for name, array in arrays.items():
         if part := _ROWS.fullmatch(name):
             if not _are_rows(array, n) or array.ndim != 1:
@@ -85,6 +115,7 @@ def _node_columns(path: Path, arrays: Mapping[str, np.ndarray], n: int) -> dict[
         if array.ndim not in (1, 2) or len(array) != n or name.startswith("edge_"):
             if is_mask or name in (*FEATURES, *LABELS):
                 raise ValueError(f"{path}: {name!r} has shape {array.shape}, for {n} nodes.")
+            unused.append(name)
             continue
         array = array[:, None] if array.ndim == 1 else array
         if name in LABELS and array.shape[1] > 1:
@@ -96,44 +127,4 @@ def _node_columns(path: Path, arrays: Mapping[str, np.ndarray], n: int) -> dict[
             columns[name] = array[:, 0]
         else:
             columns |= {f"{name}{index}": column for index, column in enumerate(array.T)}
-    return columns
-
-
-def read_xml(path: Path) -> tuple[Table, Table]:
-    """Read GraphML or GEXF. Each attribute becomes a column."""
-    import networkx as nx
-
-    path = existing_file(path)
-    is_gexf = path.suffix.lower() == ".gexf"
-    try:
-        graph = nx.read_gexf(path) if is_gexf else nx.read_graphml(path)
-        # Networkx merges repeated nodes and adds unknown ones, which the tables should show.
-        ids = [node.attrib["id"] for node in ElementTree.parse(path).iterfind(".//{*}node")]
-    except (SyntaxError, nx.NetworkXError, ValueError, LookupError, TypeError) as error:
-        kind = "GEXF" if is_gexf else "GraphML"
-        raise ValueError(f"{path} cannot be read as {kind} ({error}). Export it again.") from error
-
-    def table(kind: str, keys: dict[str, list[str]], attributes: list[dict[str, Any]]) -> Table:
-        defaults = graph.graph.get(f"{kind}_default", {})
-        columns = dict(keys)
-        for name in dict.fromkeys(name for cell in (defaults, *attributes) for name in cell):
-            values = [cell.get(name, defaults.get(name, "")) for cell in attributes]
-            # GEXF keeps a drawing and time spans in dicts and lists.
-            if name not in keys and not any(isinstance(value, dict | list) for value in values):
-                columns[name] = list(map(str, values))
-        arrays = [(name, pa.array(values, pa.string())) for name, values in columns.items()]
-        return Table.of(f"{path} ({kind}s)", arrays)
-
-    edges = list(graph.edges(data=True))
-    ends = {"source": [u for u, _, _ in edges], "target": [v for _, v, _ in edges]}
-    return (
-        table("edge", ends, [{"weight": 1} | attributes for *_, attributes in edges]),
-        table("node", {"id": ids}, [graph.nodes.get(name, {}) for name in ids]),
-    )
-
-
-READERS: dict[str, Callable[[Path], tuple[Table, Table | None]]] = {
-    ".npz": read_npz,
-    ".graphml": read_xml,
-    ".gexf": read_xml,
-}
+    return columns, unused

@@ -1,0 +1,232 @@
+"""Joining a user's tables by node id. Nothing here loads torch."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from topo_sheaf.data.files.column_values import matches, numbers
+from topo_sheaf.data.files.columns import UNNAMED
+from topo_sheaf.data.files.ids import NodeIds
+from topo_sheaf.data.files.options import GraphFiles
+from topo_sheaf.data.files.sources import Headings, Sources, read_sources
+from topo_sheaf.data.files.summary import Summary
+from topo_sheaf.data.files.tables import Groups, Table, share_in
+
+MAX_HEADER_ROWS = 8
+_COMMENT = "^[#%]"
+_TOTALS = ("total", "totals", "grand total", "sum")
+
+
+@dataclass(frozen=True, eq=False)
+class GraphTables:
+    """A graph in row numbers, which follow the node table.
+
+    Attributes
+    ----------
+    ids : list of str
+    nodes : Table
+        The node table's other columns.
+    edges : numpy.ndarray, shape = (n_edges, 2)
+    weights : numpy.ndarray or None, shape = (n_edges,)
+    simplices : list of numpy.ndarray, or None
+        Rows of ascending nodes, in a table for each size.
+    summary : Summary
+    """
+
+    ids: list[str]
+    nodes: Table
+    edges: NDArray[np.int64]
+    weights: NDArray[np.float64] | None
+    simplices: list[NDArray[np.int64]] | None
+    summary: Summary
+
+    @property
+    def id_name(self) -> str:
+        """The heading of the ids, or "id" if they have none."""
+        name = self.summary.id or ""
+        return "id" if name.isdecimal() or UNNAMED.fullmatch(name) else name
+
+    @cached_property
+    def has_edge(self) -> NDArray[np.bool_]:
+        """Which nodes are linked to another."""
+        marks = np.zeros(len(self.ids), bool)
+        marks[self.edges[self.edges[:, 0] != self.edges[:, 1]]] = True
+        for table in self.simplices or ():
+            marks[table] |= table.shape[1] > 1
+        return marks
+
+
+def read_tables(files: GraphFiles, headings: Headings) -> GraphTables:
+    """Read the files of a graph, and refuse one without edges."""
+    sources = read_sources(files, headings)
+    nodes, column, summary = sources.nodes, sources.id_column, Summary(notes=sources.notes)
+    if nodes is not None:
+        _check_node_table(nodes, column, sources, files, headings)
+    ids = NodeIds(nodes, column, files)
+
+    edges, weights, simplices = np.empty((0, 2), np.int64), None, None
+    if sources.edges is not None:
+        edges, weights = _edges(sources.edges, sources.ends, ids, files, summary)
+    elif files.weight is not None:
+        raise ValueError("The edges of a mesh have no weights: leave out --weight.")
+    if sources.groups is not None:
+        summary.files["simplices"] = sources.groups.members.origin
+        simplices = _simplices(_without_header(sources.groups, ids, summary), ids, summary)
+    summary.notes += ids.notes
+
+    if nodes is None:
+        others = Table("The graph, which has no --nodes table,", [], [], np.empty(0, np.int64))
+    else:
+        summary.files["nodes"], summary.id = nodes.origin, nodes.names[column] or str(column + 1)
+        others = replace(_other_columns(nodes, column, summary), decimal=files.decimal)
+    others = others.padded(len(ids.typed))
+    tables = GraphTables(ids.typed.to_pylist(), others, edges, weights, simplices, summary)
+    has_edge = tables.has_edge
+    if not has_edge.any():
+        raise ValueError(
+            f"The graph in {summary.origin} has no edges between its nodes. "
+            + " ".join([*ids.notes, "Check that the files belong together."])
+        )
+    if nodes is not None:
+        last = len(nodes) - 1
+        if not has_edge[last] and tables.ids[last].casefold() in _TOTALS:
+            problem = "has no edges, and looks like a row of totals. Delete it, or rename the node."
+            raise nodes.error(last, column, f"{tables.ids[last]!r} {problem}")
+    return tables
+
+
+def _check_node_table(
+    nodes: Table, column: int, sources: Sources, files: GraphFiles, headings: Headings
+) -> None:
+    if not len(nodes):
+        raise ValueError(f"{nodes.origin} has a header but no rows: export it again.")
+    if column in map(nodes.find, headings.others):
+        raise ValueError(
+            f"{nodes.origin}: column {nodes.names[column]!r} holds the ids, so it can be no "
+            "label, split or feature. Choose another, or name the ids with --id."
+        )
+    if files.comment is not None or nodes.separator is None:
+        return
+    marked = matches(first := nodes.text(0), _COMMENT)
+    if not marked.any() or 2 * marked.sum() > len(marked):
+        return
+    # An id that an edge has anywhere but at the start of its line cannot be a comment.
+    edges, groups = sources.edges, sources.groups
+    inside = [] if edges is None else [edges.text(end) for end in sources.ends if end]
+    inside += [groups.members.text(0)] if groups else []
+    if not any(share_in(first.filter(pa.array(marked)), cells) for cells in inside):
+        mark = first[row := int(marked.argmax())].as_py()[0]
+        raise nodes.error(
+            row,
+            0,
+            f"the line starts with {mark}, and may be a comment or a node. Pass --comment '{mark}' "
+            f"to skip such lines, or --comment '{mark} ' to skip only those with a space there.",
+        )
+
+
+def _other_columns(nodes: Table, id_column: int, summary: Summary) -> Table:
+    """Drop the ids, any copy of them, and an index that has no name."""
+    ids, head = nodes.text(id_column), nodes.keep(np.arange(len(nodes)) < 3)
+    dropped = {id_column}
+    for index, name in enumerate(nodes.names):
+        alike = index != id_column and nodes.columns[index].type == nodes.columns[id_column].type
+        if alike and head.text(index) == ids[:3] and nodes.text(index) == ids:
+            summary.unused_columns[name] = "a copy of the ids"
+        elif index != id_column and UNNAMED.fullmatch(name):
+            summary.unused_columns[name or str(index + 1)] = "an index without a name"
+        else:
+            continue
+        dropped.add(index)
+    return nodes.without(dropped)
+
+
+def _edges(
+    table: Table, ends: Sequence[int], ids: NodeIds, files: GraphFiles, summary: Summary
+) -> tuple[NDArray[np.int64], NDArray[np.float64] | None]:
+    if files.comment is None and table.separator is not None and 0 in ends:
+        table = _without_commented_edges(table, ends, ids, summary)
+    if not len(table) and files.simplices is None:
+        raise ValueError(f"{table.origin} is empty: it lists no edges. Export it again.")
+    edges, weights, used = ids.rows(table, ends), None, set(ends)
+    if files.weight is not None:
+        column = table.require_by_name_or_number(files.weight, "to take as --weight")
+        if column in used:
+            raise ValueError(f"{table.origin}: --weight {files.weight} names a column of node ids.")
+        weights = _weights(replace(table, decimal=files.decimal), column)
+        summary.weight, used = table.names[column], {*used, column}
+    kept = (edges >= 0).all(axis=1)
+    edges, weights = edges[kept], None if weights is None else weights[kept]
+
+    names = [name or str(index + 1) for index, name in enumerate(table.names)]
+    summary.files["edges"], summary.ends = table.origin, [names[end] for end in ends]
+    summary.unused_edge_columns = [name for index, name in enumerate(names) if index not in used]
+    if table.is_headless:
+        summary.notes.append(f"{table.origin} has no header: its row {table.rows[0]} is an edge.")
+    u, v = edges.T
+    pairs = np.sort((np.minimum(u, v) * len(ids.typed) + np.maximum(u, v))[u != v])
+    summary.edge_rows, summary.self_loops = len(edges), len(edges) - len(pairs)
+    summary.merged_edges = int((pairs[1:] == pairs[:-1]).sum())
+    return edges, weights
+
+
+def _without_commented_edges(
+    table: Table, ends: Sequence[int], ids: NodeIds, summary: Summary
+) -> Table:
+    """Skip lines such as "#3,4", unless what they start with is a node."""
+    first = table.text(0)
+    if not (marked := matches(first, _COMMENT)).any() or marked.all():
+        return table
+    if matches(ids.typed if len(ids.typed) else table.text(max(ends)), _COMMENT).any():
+        return table
+    summary.notes.append(f"Lines of {table.origin} that are skipped as comments: {marked.sum():,}.")
+    return table.keep(~marked)
+
+
+def _weights(table: Table, column: int) -> NDArray[np.float64]:
+    weights = numbers(table, column)
+    if (bad := ~(weights >= 0)).any():
+        raise table.error(int(bad.argmax()), column, "a weight must be a number, zero or more.")
+    if not weights.any():
+        raise ValueError(
+            f"{table.origin}: all the weights in column {table.names[column]!r} are 0, so no edge "
+            "would count. Name another column, or leave out --weight."
+        )
+    return weights
+
+
+def _without_header(groups: Groups, ids: NodeIds, summary: Summary) -> Groups:
+    """Skip a title or a header, which is a row of words above the first that holds a node."""
+    members, stops = groups.members, np.cumsum(groups.sizes)
+    if members.separator is None:
+        return groups
+    text = members.text(0)
+    is_node = ids.holds(head := text[: stops[:MAX_HEADER_ROWS][-1]]) | matches(head, r"^\d+$")
+    if is_node[: stops[0]].any():
+        return groups
+    if not len(ids.typed) and not share_in(text[: stops[0]], text[stops[0] :]):
+        raise ValueError(
+            f"{members.origin}, row {members.rows[0]} may be a header or a simplex: give --nodes."
+        )
+    if not (len(ids.typed) and is_node.any()):
+        return groups
+    count = int(np.searchsorted(stops, is_node.argmax(), side="right"))
+    kept = np.arange(len(members)) >= stops[count - 1]
+    summary.notes.append(f"The simplices of {members.origin} start in row {members.rows[kept][0]}.")
+    return Groups(members.keep(kept), groups.sizes[count:])
+
+
+def _simplices(groups: Groups, ids: NodeIds, summary: Summary) -> list[NDArray[np.int64]]:
+    """Return the groups as rows of distinct, ascending nodes, in a table for each size."""
+    nodes = ids.rows(groups.members, [0])[:, 0]
+    group = np.repeat(np.arange(len(groups.sizes)), groups.sizes)
+    whole = ~np.isin(group, group[nodes < 0])
+    keys = np.sort(group[whole] * len(ids.typed) + nodes[whole])
+    if (repeated := np.diff(keys, prepend=-1) == 0).any():
+        summary.notes.append(f"Members that a simplex repeats count once: {repeated.sum():,}.")
+    group, nodes = np.divmod(keys[~repeated], len(ids.typed))
+    size = np.bincount(group)[group]
+    return [nodes[size == each].reshape(-1, each) for each in np.unique(size)]

@@ -1,0 +1,138 @@
+"""The classes that a node table gives."""
+
+import re
+import unicodedata
+from collections.abc import Collection
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from topo_sheaf.data.files.column_values import MISSING, category_key, distinct, kind_of, matches
+from topo_sheaf.data.files.formats.arrays import LABELS
+from topo_sheaf.data.files.summary import Summary
+from topo_sheaf.data.files.tables import Table, listing
+
+#: More whole numbers than this are classes only if they count from 0 or 1, as class numbers do.
+FEW_CLASSES = 20
+_INTEGER = re.compile(r"-?\d{1,18}")
+
+
+def label_column(table: Table, name: str | None) -> int:
+    """Find the labels: the column called `name`, or else 'label', or an npz file's 'y'.
+
+    Without a header they are the last column, if it is the only one of its kind.
+    """
+    if not table.names:
+        raise ValueError(f"{table.origin} has no column of labels: give one, and its --label.")
+    if name is not None:
+        return table.require(name, "to take as --label")
+    usual = LABELS if ".npz" in table.origin.lower() else ("label",)
+    if (column := table.find(*usual)) is not None:
+        return column
+    if not table.is_headless:
+        raise ValueError(
+            f"{table.origin} has no column 'label': say which to predict with --label. "
+            f"{table.describe_header()}"
+        )
+    columns, head = range(len(table.names)), table.keep(np.arange(len(table)) < 200)
+    likely = [column for column in columns if kind_of(head, column) == "text"]
+    likely = likely or [c for c in columns if not matches(head.text(c), r"\.\d*[1-9]").any()]
+    if likely != [columns[-1]] and len(columns) > 1:
+        raise ValueError(
+            f"{table.origin} has no header, and it is not clear which column holds the labels. "
+            f"Give its number, such as --label {table.names[-1]} for the last."
+        )
+    return columns[-1]
+
+
+def read_labels(
+    table: Table,
+    column: int,
+    unlabelled: Collection[str] | None,
+    is_categorical: bool,
+    summary: Summary,
+) -> tuple[NDArray[np.int64], list[str]]:
+    """Return each node's class number, or -1, and the classes as typed, in sorted order."""
+    spellings, codes = distinct(table.text(column))
+    keys = list(map(category_key, spellings))
+    where = f"{table.origin}, column {table.names[column]!r}"
+    if unlabelled is None:
+        # A node that the edges added is blank, which says nothing of how the file marks gaps.
+        unlabelled = _usual_marks(where, {keys[code] for code in np.unique(codes[table.rows > 0])})
+        if unlabelled:
+            summary.notes.append(f"{listing(sorted(unlabelled))} means no label; see --unlabelled.")
+    blank = {"", *map(category_key, unlabelled)}
+
+    names: dict[str, str] = {}
+    for code, key in enumerate(keys):
+        if key in blank:
+            continue
+        name = unicodedata.normalize("NFC", spellings[code])
+        # Single letters may well be classes in both cases.
+        keys[code] = key = name if len(key) == 1 and key.isalpha() else key.rstrip(".") or key
+        if names.setdefault(key, name) != name and not _INTEGER.fullmatch(key):
+            raise table.error(
+                int((codes == code).argmax()),
+                column,
+                f"the class {name!r} is spelled {names[key]!r} in row "
+                f"{table.rows[(codes == keys.index(key)).argmax()]}. Spell them alike, or rename "
+                "one if they are two classes.",
+            )
+    order = sorted(names, key=int if all(map(_INTEGER.fullmatch, names)) else str)
+    number = {key: index for index, key in enumerate(order)}
+    y, classes = np.array([number.get(key, -1) for key in keys])[codes], [names[k] for k in order]
+
+    sizes = np.bincount(y[y >= 0], minlength=len(classes))
+    if len(classes) < 2:
+        found = f"only the class {classes[0]!r}" if classes else "no labels"
+        raise ValueError(f"{where} has {found}: label nodes of at least two classes.")
+    if not is_categorical and (content := _other_than_classes(classes, sizes.sum())):
+        raise ValueError(
+            f"{where} seems to hold {content}, but only one class for each node can be learned. "
+            "Choose another --label, group the values into classes, or pass --categorical "
+            f"{table.flag_value(column)} if each value is a class."
+        )
+    if rare := [name for name, size in zip(classes, sizes, strict=True) if size < 3]:
+        summary.notes.append(f"Too few nodes to train, validate and test on: {listing(rare)}.")
+    summary.label, summary.n_classes = table.names[column], len(classes)
+    summary.n_labelled = int(sizes.sum())
+    return y, classes
+
+
+def _usual_marks(where: str, keys: set[str]) -> set[str]:
+    """Choose which values stand for no label."""
+    marks, others = keys.intersection(MISSING) - {""}, keys.difference(MISSING)
+    if not all(map(_INTEGER.fullmatch, others)):
+        if "" in keys or all(len(key) == 2 for key in others):
+            marks.discard("na")  # Beside blanks, or among codes such as EU, it is a class.
+    elif "" not in keys and not marks and {"-1", "0"} <= others and min(map(int, others)) == -1:
+        if len(others) <= 3:
+            raise ValueError(
+                f"{where}: -1 may be a class or mean no label. Pass --unlabelled=-1 for no label, "
+                "or --unlabelled with no value for a class."
+            )
+        marks.add("-1")
+    return marks
+
+
+def _other_than_classes(classes: list[str], n_labelled: int) -> str | None:
+    """Say what a column holds, if that is not one class for each node."""
+    keys = list(map(category_key, classes))
+    if len(keys) > FEW_CLASSES and 2 * len(keys) > n_labelled:
+        return f"amounts or ids, with {len(keys):,} values for {n_labelled:,} nodes"
+    if all(map(_INTEGER.fullmatch, keys)):
+        low, high = int(keys[0]), int(keys[-1])
+        is_numbering = low in (0, 1) and high < 1.1 * len(keys)
+        if len(keys) > FEW_CLASSES and not is_numbering:
+            return f"amounts, with {len(keys):,} whole numbers from {low} to {high}"
+        return None
+    values = Table.of("", [("", pa.array(classes))])
+    if kind_of(values, 0) != "text" and not {*keys} <= {"true", "false"}:
+        return f"amounts, such as {listing(classes, 3)}"
+    single = set(keys)
+    for name, key in zip(classes, keys, strict=True):
+        parts = [part.strip() for part in re.split("[;,|]", key)]
+        if len(parts) > 1 and (single.issuperset(parts) or key.startswith("[")):
+            return f"several labels for a node, such as {name!r}"
+    return None

@@ -1,0 +1,172 @@
+"""The tables in a user's files, and which of their columns hold ids."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import chain
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from topo_sheaf.data.files import columns, label_files
+from topo_sheaf.data.files.formats import read_source
+from topo_sheaf.data.files.formats.groups import groups_in_table
+from topo_sheaf.data.files.options import GraphFiles
+from topo_sheaf.data.files.tables import GraphFile, Groups, Table, numbering, share_in
+
+
+@dataclass(frozen=True)
+class Headings:
+    """Likely names of columns: the usual ones, or those that a saved run was trained on.
+
+    Attributes
+    ----------
+    others : collection of str
+        Columns that the node table should have, and that are not its ids.
+    id, ends
+        The likeliest names of the ids, and of an edge's two ends.
+    """
+
+    others: Collection[str] = ()
+    id: str = "id"
+    ends: Sequence[str] = ()
+
+
+@dataclass(eq=False)
+class Sources:
+    """The tables of a graph, as `read_sources` finds them.
+
+    Attributes
+    ----------
+    edges, nodes : Table or None
+    ends, id_column
+        Their columns of ids.
+    groups : Groups or None
+        The simplices, or a mesh's faces.
+    notes : list of str
+        What the readers left out.
+    """
+
+    edges: Table | None = None
+    ends: Sequence[int] = (0, 1)
+    groups: Groups | None = None
+    nodes: Table | None = None
+    id_column: int = 0
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def linked(self) -> pa.Array:
+        """The ids that the edges and the groups mention, with repeats."""
+        ends = [] if self.edges is None else [self.edges.text(end) for end in self.ends]
+        return pa.concat_arrays([*ends, *([self.groups.members.text(0)] if self.groups else [])])
+
+
+def read_sources(files: GraphFiles, headings: Headings) -> Sources:
+    """Read each file, and use what the others hold to settle its header and its ids."""
+    given_ends = filter(None, (files.source, files.target))
+    end_names = [*given_ends, *headings.ends, *chain.from_iterable(columns.END_NAMES)]
+    sources = _read_cells(files, end_names)
+    known = [*headings.others, files.id or headings.id, *columns.ID_NAMES]
+    table = _read_nodes(files, known)
+    labels = None if table is None else label_files.as_labels(table, headings.others)
+
+    if sources.nodes is not None and labels is not None:
+        sources.nodes, table, labels = label_files.attached(labels, sources.nodes), None, None
+    if sources.nodes is not None and table is None and files.id is not None:
+        _rename_nodes(sources, sources.nodes.require(files.id, "to take as --id"))
+
+    id_column, candidates = None, []
+    if table is not None and labels is None:
+        table = columns.settle_node_header(table, known, _leading_columns(sources))
+        id_column = columns.named_id_column(table, files, headings.id)
+        if id_column is None:
+            candidates = columns.unique_columns(table, headings.others)
+    if sources.edges is not None:
+        # Which columns are the ends depends on the ids, which in turn may depend on the ends.
+        ids = [] if labels is None else [numbering(0, len(labels) + 1)]
+        if table is not None and labels is None:
+            ids = [table.text(c) for c in (candidates if id_column is None else [id_column])]
+        sources.edges = columns.settle_edge_header(sources.edges, end_names, ids)
+        sources.ends = columns.end_columns(sources.edges, files, headings.ends, ids)
+
+    if labels is not None:
+        sources.nodes = label_files.numbered(labels, sources.linked, files.first_id)
+    elif table is not None:
+        if id_column is None:
+            linked = columns.sample(sources.linked)
+            id_column = columns.matching_id_column(table, candidates, linked, headings.others)
+        if sources.nodes is not None:
+            _follow_node_table(sources, sources.nodes, table.text(id_column))
+        sources.nodes, sources.id_column = table, id_column
+    return sources
+
+
+def _read_cells(files: GraphFiles, end_names: Collection[str]) -> Sources:
+    """Read the edges and the simplices, and the nodes if those come from a whole graph."""
+    sources = Sources()
+    for role, source in (("edges", files.edges), ("simplices", files.simplices)):
+        if source is None:
+            continue
+        content = read_source(source, role, files, end_names)
+        if isinstance(content, Table):
+            is_edges = role == "edges"
+            content = GraphFile(None, content) if is_edges else groups_in_table(content)
+        if isinstance(content, Groups):
+            content = GraphFile(None, faces=content)
+        if (role == "simplices" and content.edges is not None) or (
+            content.faces and sources.groups
+        ):
+            raise ValueError(
+                f"{files.simplices} cannot be the --simplices here: give a graph as --edges, and "
+                "either a mesh or a list of simplices as --simplices."
+            )
+        sources.edges = sources.edges if content.edges is None else content.edges
+        sources.nodes = content.nodes if sources.nodes is None else sources.nodes
+        sources.groups = content.faces or sources.groups
+        sources.notes += content.notes
+    return sources
+
+
+def _read_nodes(files: GraphFiles, known: Collection[str]) -> Table | None:
+    if files.nodes is None:
+        return None
+    content = read_source(files.nodes, "nodes", files, known)
+    table = content.nodes if isinstance(content, GraphFile) else content
+    if not isinstance(table, Table):
+        raise ValueError(f"{files.nodes} has nothing on the nodes: give --nodes a table of them.")
+    return table
+
+
+def _leading_columns(sources: Sources) -> list[pa.Array]:
+    """Return the cells that are likely to be ids, before the ends are known."""
+    edges, groups = sources.edges, sources.groups
+    cells = [] if edges is None else [edges.text(c) for c in range(min(2, len(edges.names)))]
+    return cells + ([groups.members.text(0)] if groups else [])
+
+
+def _follow_node_table(sources: Sources, own: Table, ids: pa.Array) -> None:
+    """Call a whole graph's nodes as the node table does, if that is by another attribute.
+
+    For example, igraph writes the ids n0, n1, ... and keeps the real ones in "name".
+    """
+    if share_in(own.text(0), ids) < 1:
+        shares = {c: share_in(own.text(c), ids) for c in [0, *columns.unique_columns(own)]}
+        if best := max(shares, key=shares.__getitem__):
+            _rename_nodes(sources, best)
+            sources.notes.append(f"The nodes of {own.origin} are matched by {own.names[best]!r}.")
+
+
+def _rename_nodes(sources: Sources, column: int) -> None:
+    """Take another column of a whole graph's nodes for their ids, in its edges and faces too."""
+    if (nodes := sources.nodes) is None or not column:
+        return
+
+    def renamed(table: Table, count: int) -> Table:
+        old = [table.text(index) for index in range(count)]
+        new = [pc.coalesce(nodes.text(column).take(pc.index_in(o, nodes.text(0))), o) for o in old]
+        return replace(table, columns=[*new, *table.columns[count:]])
+
+    if sources.edges is not None:
+        sources.edges = renamed(sources.edges, 2)
+    elif sources.groups is not None:
+        sources.groups = replace(sources.groups, members=renamed(sources.groups.members, 1))
+    sources.nodes, sources.id_column = nodes.without([0]), column - 1

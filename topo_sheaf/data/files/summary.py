@@ -1,0 +1,112 @@
+"""What was read from a user's files, and what was left out."""
+
+import logging
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from topo_sheaf.data.files.tables import listing
+
+
+@dataclass
+class Summary:
+    """What each column was taken for. Each step of reading fills in its part.
+
+    Attributes
+    ----------
+    files : dict
+        The file that gave the ``"edges"``, the ``"simplices"`` and the ``"nodes"``.
+    ends, weight, id, label, features
+        The names of those columns.
+    structure : str
+        The features made from the edges: "none", "degree" or "position".
+    n_nodes, n_edges, n_labelled, n_classes : int
+        The sizes of the result.
+    edge_rows, merged_edges, self_loops : int
+        How many edges were listed, how many of them repeated another in either direction, and how
+        many were dropped for joining a node to itself.
+    unused_edge_columns : list of str
+    unused_columns : dict
+        Why each other column of the node table is no feature.
+    splits : list of dict
+        Where each split comes ``"from"``, and its ``"train"``, ``"val"`` and ``"test"`` sizes.
+    notes : list of str
+        Anything else that was left out, merged or assumed.
+    """
+
+    files: dict[str, str] = field(default_factory=dict)
+    ends: list[str] = field(default_factory=list)
+    weight: str | None = None
+    id: str | None = None
+    label: str | None = None
+    features: list[str] = field(default_factory=list)
+    structure: str = "none"
+    n_nodes: int = 0
+    n_edges: int = 0
+    n_labelled: int = 0
+    n_classes: int = 0
+    edge_rows: int = 0
+    merged_edges: int = 0
+    self_loops: int = 0
+    unused_edge_columns: list[str] = field(default_factory=list)
+    unused_columns: dict[str, str] = field(default_factory=dict)
+    splits: list[dict[str, Any]] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def origin(self) -> str:
+        """The files, as messages call them."""
+        return " and ".join(dict.fromkeys(self.files.values()))
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the attributes, ready for JSON."""
+        return asdict(self)
+
+    def lines(self) -> list[str]:
+        """Return the summary as a few lines of text."""
+        made = [] if self.structure == "none" else [f"each node's {self.structure} in the graph"]
+        classes = f"{self.n_classes:,} classes on {self.n_labelled:,} nodes"
+        parts = [
+            ("ends", listing(self.ends)),
+            ("weight", self.weight and f"{self.weight!r}"),
+            ("id", self.id and repr(self.id)),
+            ("label", self.label and f"{self.label!r}, with {classes}"),
+            ("features", "; ".join(filter(None, [listing(self.features), *made]))),
+            ("splits", self._describe_splits()),
+            *(("left out", text) for text in self._describe_left_out()),
+            *(("note", text) for text in self.notes),
+        ]
+        return [
+            f"Read {self.n_nodes:,} nodes and {self.n_edges:,} edges from {self.origin}.",
+            *(f"  {title + ':':<10}{text}" for title, text in parts if text),
+        ]
+
+    def log(self) -> None:
+        """Show the lines. They are logged as a warning, which Python prints unless told not to."""
+        logging.getLogger("topo_sheaf").warning("\n".join(self.lines()))
+
+    def _describe_splits(self) -> str:
+        if not self.splits:
+            return ""
+        sources = list(dict.fromkeys(split["from"] for split in self.splits))
+        sizes = []
+        for part in ("train", "val", "test"):
+            counts = sorted(split[part] for split in self.splits)
+            least = "" if counts[0] == counts[-1] else f"{counts[0]:,} to "
+            sizes.append(f"{least}{counts[-1]:,} {part}")
+        more = f" and {len(sources) - 2} more" if len(sources) > 2 else ""
+        return f"{len(self.splits)}, from {'; '.join(sources[:2])}{more}: {', '.join(sizes)}"
+
+    def _describe_left_out(self) -> list[str]:
+        texts = []
+        if self.edge_rows:
+            texts.append(
+                f"the edges' direction; of {self.edge_rows:,} listed, {self.merged_edges:,} "
+                f"repeated or reversed ones were merged and {self.self_loops:,} self-loops dropped"
+            )
+        if self.unused_edge_columns:
+            remedy = "" if self.weight else " (--weight names a column of weights)"
+            texts.append(f"edge columns {listing(self.unused_edge_columns)}{remedy}")
+        for reason in dict.fromkeys(self.unused_columns.values()):
+            names = [name for name, why in self.unused_columns.items() if why == reason]
+            texts.append(f"node columns {listing(names)} ({reason})")
+        return texts
