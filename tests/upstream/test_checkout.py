@@ -120,7 +120,10 @@ def test_the_exported_tests_pass_and_the_tutorials_learn(checkout, contribute):
     assert copy.read_text() == Path("hop_layer.py").read_text()
 
 
-def test_the_command_writes_a_request_and_replaces_files_only_when_told(checkout, capsys):
+def test_the_command_writes_a_request_and_replaces_files_only_when_told(
+    checkout, capsys, monkeypatch
+):
+    monkeypatch.setitem(sys.modules, "topomodelx", None)  # The checkout's own is enough.
     before = snapshot(checkout)
     assert main(["export", str(checkout)]) == 0
     original = snapshot(checkout)
@@ -197,7 +200,7 @@ def test_an_installation_is_refused(checkout):
         (["NSD"], "is a model"),
         (["SheafHSNLayer", "NSD"], "not the model of SheafHSNLayer"),
         (["hop_layer:Hop", "hop_layer:Hop"], "modules of two names"),
-        (["hop_layer:Skip"], "defines no class Skip, but Hop"),
+        (["hop_layer:Skip"], "defines no class Skip.*Hop"),
         (["hop_layer.py:Hop"], "without .py"),
         (["absent:Hop"], "Found no Python module absent"),
         (["../hop_layer:Hop"], "expected module:Class"),
@@ -231,3 +234,9 @@ def test_a_module_that_cannot_go_upstream_writes_nothing(
     with pytest.raises(error, match=message):
         export(checkout, "hop_layer:Hop")
     assert snapshot(checkout) == before
+
+
+def test_a_module_cannot_take_the_place_of_a_reference_that_it_needs(checkout, contribute):
+    contribute(nsd_layer=HEAT_LAYER)
+    with pytest.raises(ValueError, match=r"nsd\.py: rename your module"):
+        export(checkout, "nsd_layer:HeatLayer", overwrite=True)

@@ -101,8 +101,8 @@ def find(given: str | type, checkout: Path) -> Source:
         raise ValueError(f"{file} must be valid Python 3.10 in UTF-8: {error}.") from None
     if name not in classes:
         raise ValueError(
-            f"{file} defines no class {name}, but {', '.join(classes) or 'none at all'}. Give the "
-            "module that holds the class statement."
+            f"{file} defines no class {name} (its classes: {', '.join(classes) or 'none'}). Give "
+            "the module that holds the class statement."
         )
     return Source(name, module, text)
 
