@@ -1,7 +1,7 @@
 """A complex: its cells, their incidences, and the data on its nodes."""
 
 import copy
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import compress
 from typing import Any, Self
@@ -12,8 +12,10 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from topo_sheaf._checks import check_count
+from topo_sheaf.core.domains.cells import Cells
+from topo_sheaf.core.domains.neighbourhoods import Neighbourhoods
+from topo_sheaf.core.domains.targets import as_targets
 from topo_sheaf.core.incidence import Incidence
-from topo_sheaf.core.neighbourhoods import Neighbourhoods
 from topo_sheaf.core.node_data import (
     as_features,
     as_mask,
@@ -22,9 +24,6 @@ from topo_sheaf.core.node_data import (
     plain,
     to_numpy,
 )
-from topo_sheaf.core.polygons import Polygons
-from topo_sheaf.core.simplices import Simplices
-from topo_sheaf.core.targets import as_targets
 
 KEEP: Any = object()
 
@@ -34,8 +33,8 @@ class Complex(Neighbourhoods):
 
     Parameters
     ----------
-    structure : Simplices or Polygons
-        The cells, in terms of row numbers.
+    structure : Cells
+        The cells, in terms of row numbers. Their class is the kind of domain.
     nodes : sequence, optional
         The distinct label of each row; by default its number.
     weights : numpy.ndarray, shape = (n_edges,), optional
@@ -68,7 +67,7 @@ class Complex(Neighbourhoods):
 
     def __init__(
         self,
-        structure: Simplices | Polygons,
+        structure: Cells,
         nodes: Sequence[Hashable] | None = None,
         weights: NDArray[np.float64] | None = None,
     ) -> None:
@@ -96,7 +95,7 @@ class Complex(Neighbourhoods):
     @property
     def is_simplicial(self) -> bool:
         """Whether this is a simplicial complex, rather than a cell complex of polygons."""
-        return isinstance(self.structure, Simplices)
+        return self.structure.name == "simplicial"
 
     @cached_property
     def nodes(self) -> list[Hashable]:
@@ -129,7 +128,9 @@ class Complex(Neighbourhoods):
             cells = np.arange(len(starts) - 1, dtype=np.int64).repeat(np.diff(starts))
             with torch.inference_mode(False):  # Or training could not use them later.
                 f, c, s = (torch.from_numpy(a).to(self.device) for a in (faces, cells, signs))
-            slot.append(Incidence(f, c, s, (self._count(rank - 1), self._count(rank))))
+            slot.append(
+                Incidence(f, c, s, (self.structure.count(rank - 1), self.structure.count(rank)))
+            )
         return slot[0]
 
     def batch(self, rank: int) -> Tensor:
@@ -194,14 +195,14 @@ class Complex(Neighbourhoods):
         >>> ts.lift(nx.cycle_graph("abcd")).subcomplex([0, 1, 3]).cells(1)
         [('a', 'b'), ('a', 'd')]
         """
-        kept = as_mask(rows, self.shape[0])
-        index = torch.from_numpy(kept.nonzero()[0]).to(self.device)
+        is_chosen = as_mask(rows, self.shape[0])
+        index = torch.from_numpy(is_chosen.nonzero()[0]).to(self.device)
         weights = self._weights
         if weights is not None:
-            weights = weights[kept[to_numpy(self.edges)].all(1)]
-        nodes = list(compress(self._labels, kept))
-        part = type(self)(self.structure.induced(kept), nodes, weights).to(self.device)
-        owners = to_numpy(self.batch(0))[kept]
+            weights = weights[is_chosen[to_numpy(self.edges)].all(1)]
+        nodes = list(compress(self._labels, is_chosen))
+        part = type(self)(self.structure.induced(is_chosen), nodes, weights).to(self.device)
+        owners = to_numpy(self.batch(0))[is_chosen]
         part.part_sizes = tuple(np.bincount(owners, minlength=len(self.part_sizes)).tolist())
         x_0, y = (None if t is None else t.index_select(0, index) for t in (self.x_0, self.y))
         return part.replace(x_0=x_0, y=y, class_names=self.class_names)
@@ -255,12 +256,12 @@ class Complex(Neighbourhoods):
         max_cells : int
             Refuse a complex with more cells: TopoNetX keeps Python objects for each.
         """
-        from topo_sheaf.lifting.toponetx_complexes import to_toponetx
+        from topo_sheaf.core.domains.toponetx_complexes import to_toponetx
 
         return to_toponetx(self, relabel, max_cells)
 
     def __repr__(self) -> str:
-        parts = ["simplicial" if self.is_simplicial else "cell", f"shape={self.shape}"]
+        parts = [self.structure.name, f"shape={self.shape}"]
         if self.x_0 is not None:
             parts.append(f"x_0={'sparse' if self.x_0.is_sparse else ''}{tuple(self.x_0.shape)}")
         if self.class_names is not None:
@@ -300,6 +301,35 @@ class Complex(Neighbourhoods):
             return y.to(self.device), None
         y = y.to(self.device, torch.int64)
         return y, max(self.class_names or [], numbered_classes(y), key=len)
+
+
+def with_node_data(cx: Complex, x: Any, y: Any) -> Complex:
+    """Check a user's features and targets, and give a complex those that are not None.
+
+    The result is on the features' device.
+    """
+    for argument, value in (("x", x), ("y", y)):
+        if isinstance(value, str | Mapping):
+            raise TypeError(
+                f"{argument} must be an array in row order here, but got a {type(value).__name__}: "
+                "only the nodes of networkx and TopoNetX are looked up by attribute or label."
+            )
+        check_row_order(argument, value, cx._labels)
+    if x is not None:
+        x = as_features(x, cx.shape[0])
+        values = (x.values() if x.is_sparse else x).detach()
+        # A finite sum vouches for every term, without a mask as large as the features.
+        if not values.sum().isfinite() and len(bad := (~values.isfinite()).nonzero()):
+            row, column = (x.indices()[:, bad[0, 0]] if x.is_sparse else bad[0]).tolist()
+            raise ValueError(
+                f"Feature {column} of node {cx.nodes[row]!r} is missing or infinite. "
+                f"Give it a value that {x.dtype} can hold, or leave the feature out."
+            )
+        cx = cx.to(x.device).replace(x_0=x)
+    if y is not None:
+        targets, names = as_targets(y, cx.shape[0])
+        cx = cx.replace(y=targets, class_names=names)
+    return cx
 
 
 def check_complex(cx: object) -> None:

@@ -7,8 +7,6 @@ import torch
 
 from topo_sheaf.core.complex import Complex
 from topo_sheaf.core.node_data import UNLABELLED, sorted_labels
-from topo_sheaf.core.polygons import Polygons
-from topo_sheaf.core.simplices import Simplices
 
 
 def disjoint_union(complexes: Sequence[Complex]) -> Complex:
@@ -24,7 +22,7 @@ def disjoint_union(complexes: Sequence[Complex]) -> Complex:
     Complex(simplicial, shape=(7, 6, 1))
     """
     kinds = {
-        (cx.is_simplicial, cx.device, cx.class_names is None, _form(cx.x_0), _form(cx.y))
+        (type(cx.structure), cx.device, cx.class_names is None, _form(cx.x_0), _form(cx.y))
         for cx in complexes
     }
     if len(kinds) != 1:
@@ -35,13 +33,7 @@ def disjoint_union(complexes: Sequence[Complex]) -> Complex:
     first = complexes[0]
     max_rank = max(cx.max_rank for cx in complexes)
     parts = [cx.structure.skeleton(max_rank) for cx in complexes]
-    simplices = _join([part if isinstance(part, Simplices) else part.graph for part in parts])
-    cells: Simplices | Polygons = simplices
-    if polygons := [part for part in parts if isinstance(part, Polygons)]:
-        offsets = np.cumsum([0, *(part.shape[0] for part in parts[:-1])])
-        corners = [part.corners + offset for part, offset in zip(polygons, offsets, strict=True)]
-        sizes = [part.sizes for part in polygons]
-        cells = Polygons(simplices, np.concatenate(corners), np.concatenate(sizes))
+    cells = first.structure.disjoint_union(parts)
 
     weights = None
     if any(cx.weight_array is not None for cx in complexes):
@@ -59,18 +51,6 @@ def disjoint_union(complexes: Sequence[Complex]) -> Complex:
 
 def _form(data: torch.Tensor | None) -> object:
     return None if data is None else (data.shape[1:], data.layout)
-
-
-def _join(parts: Sequence[Simplices]) -> Simplices:
-    counts = np.array([part.shape for part in parts], np.int64)
-    offsets = counts.cumsum(axis=0) - counts
-    n_nodes = counts[:, 0].sum()
-    keys = [np.arange(n_nodes, dtype=np.int64)]
-    for rank in range(1, counts.shape[1]):
-        owner = np.arange(len(parts), dtype=np.int64).repeat(counts[:, rank])
-        first, last = np.divmod(np.concatenate([p.keys[rank] for p in parts]), counts[owner, 0])
-        keys.append((first + offsets[owner, rank - 1]) * n_nodes + last + offsets[owner, 0])
-    return Simplices(keys)
 
 
 def _with_targets(union: Complex, complexes: Sequence[Complex]) -> Complex:

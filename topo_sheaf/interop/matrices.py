@@ -9,8 +9,8 @@ from torch import Tensor
 
 from topo_sheaf.core.coboundary import Coboundary
 from topo_sheaf.core.complex import Complex
+from topo_sheaf.core.domains.limits import MAX_ENTRIES
 from topo_sheaf.core.incidence import Incidence
-from topo_sheaf.core.neighbourhoods import MAX_ENTRIES
 from topo_sheaf.core.skeleton import read_incidence
 from topo_sheaf.interop.lazy import LazyMatrix
 from topo_sheaf.linalg.blocks import sum_by

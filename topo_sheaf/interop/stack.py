@@ -9,7 +9,7 @@ from torch.nn.functional import rms_norm
 
 from topo_sheaf._checks import check_count, check_option
 from topo_sheaf.core.complex import Complex
-from topo_sheaf.core.neighbourhoods import MAX_ENTRIES
+from topo_sheaf.core.domains.limits import MAX_ENTRIES
 from topo_sheaf.interop.features import Features, fill_in, hand_over, read_features
 from topo_sheaf.interop.layers import Layer, resolve, split_names
 from topo_sheaf.interop.matrices import Matrices

@@ -1,7 +1,7 @@
 """From graphs and TopoNetX complexes to a `Complex`, and back."""
 
+from topo_sheaf.core.domains.limits import MAX_CELLS
 from topo_sheaf.lifting.arrays import from_edges, from_simplices
 from topo_sheaf.lifting.graphs import lift
-from topo_sheaf.lifting.limits import MAX_CELLS
 
 __all__ = ["MAX_CELLS", "from_edges", "from_simplices", "lift"]

@@ -8,8 +8,9 @@ from itertools import accumulate, pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from topo_sheaf.core.simplices import Integers, Simplices
-from topo_sheaf.lifting.limits import CHUNK, check_cells, count_faces
+from topo_sheaf.core.domains.cell_list import Integers
+from topo_sheaf.core.domains.limits import CHUNK, check_cells, count_faces
+from topo_sheaf.core.domains.simplices import Simplices
 
 #: So many nodes of highest degree, the core, may keep their neighbours as bits (128 MB at most).
 CORE_NODES = 1 << 15

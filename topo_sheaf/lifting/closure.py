@@ -5,8 +5,10 @@ from itertools import chain, combinations, islice
 
 import numpy as np
 
-from topo_sheaf.core.simplices import Integers, Simplices
-from topo_sheaf.lifting.limits import CHUNK, check_cells, count_faces
+from topo_sheaf.core.domains.cell_list import Integers
+from topo_sheaf.core.domains.edge_lists import merge_keys
+from topo_sheaf.core.domains.limits import CHUNK, check_cells, count_faces
+from topo_sheaf.core.domains.simplices import Simplices
 
 
 def closure(n_nodes: int, tables: Sequence[Integers], max_rank: int, max_cells: int) -> Simplices:
@@ -24,15 +26,15 @@ def closure(n_nodes: int, tables: Sequence[Integers], max_rank: int, max_cells: 
     if n_nodes + sum(len(t) * count_faces(t.shape[1], ranks) for t in tables) > max_cells:
         check_cells(least_cells(n_nodes, tables, max_rank), max_rank, max_cells)
     largest = max((table.shape[1] for table in tables), default=0)
-    simplices = Simplices([np.arange(n_nodes, dtype=np.int64)])
+    simplices = Simplices.of_nodes(n_nodes)
     for size in range(2, min(max_rank + 1, largest) + 1):
         found = [np.empty(0, np.int64)]
         for faces in _faces(tables, size):
             found.append(simplices.encode(faces))
             # Merging whenever the keys have doubled bounds both the time and the memory.
             if sum(map(len, found)) > 2 * len(found[0]):
-                check_cells(sum(simplices.shape) + len(_merge(found)), max_rank, max_cells)
-        simplices = Simplices([*simplices.keys, _merge(found)])
+                check_cells(sum(simplices.shape) + len(merge_keys(found)), max_rank, max_cells)
+        simplices = Simplices([*simplices.keys, merge_keys(found)])
         check_cells(sum(simplices.shape), max_rank, max_cells)
     return simplices.skeleton(max_rank)
 
@@ -57,22 +59,6 @@ def least_cells(n_nodes: int, tables: Sequence[Integers], max_rank: int) -> int:
         if total >> 63:  # More than any memory holds; the rest need not be added.
             break
     return total
-
-
-def distinct(keys: Integers) -> Integers:
-    """Return `np.unique(keys)` by sorting, which is far faster on integers than its hashing."""
-    return _merge([keys])
-
-
-def _merge(found: list[Integers]) -> Integers:
-    """Replace the arrays of a list by one that has their distinct keys, and return that."""
-    keys = np.concatenate(found)
-    found.clear()
-    keys.sort()
-    is_new = np.ones(len(keys), bool)
-    np.not_equal(keys[1:], keys[:-1], out=is_new[1:])
-    found.append(keys if is_new.all() else keys[is_new])
-    return found[0]
 
 
 def _faces(tables: Sequence[Integers], size: int) -> Iterator[Integers]:

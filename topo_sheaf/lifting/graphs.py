@@ -7,16 +7,15 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from topo_sheaf._checks import check_count
-from topo_sheaf.core.complex import Complex
+from topo_sheaf.core.complex import Complex, with_node_data
+from topo_sheaf.core.domains.attributes import LabelledNodes, edge_weights
+from topo_sheaf.core.domains.limits import MAX_CELLS, check_cells, check_limits
+from topo_sheaf.core.domains.simplices import Simplices
+from topo_sheaf.core.domains.toponetx_complexes import CLASS_NAMES, from_toponetx, toponetx_kind
 from topo_sheaf.core.node_data import to_numpy
-from topo_sheaf.core.simplices import Simplices
 from topo_sheaf.lifting import pyg_graphs
-from topo_sheaf.lifting.arrays import from_edges, with_node_data
-from topo_sheaf.lifting.attributes import LabelledNodes, edge_weights
+from topo_sheaf.lifting.arrays import from_edges
 from topo_sheaf.lifting.cliques import clique_complex, is_filled
-from topo_sheaf.lifting.limits import MAX_CELLS, check_cells, check_max_rank
-from topo_sheaf.lifting.toponetx_complexes import from_cell_complex, from_simplicial_complex
 
 
 def lift(
@@ -61,8 +60,7 @@ def lift(
     """
     read, own_rank = _reader(graph)
     max_rank = own_rank if max_rank is None else max_rank
-    check_max_rank(max_rank)
-    check_count("max_cells", max_cells, least=0)
+    check_limits(max_rank, max_cells)
     weight = None if weight is False else weight
     return read(graph, max_rank, x=x, y=y, weight=weight, max_cells=max_cells)
 
@@ -83,14 +81,12 @@ def _reader(graph: Any) -> tuple[Callable[..., Complex], int]:
         return _from_pyg, pyg_graphs.default_rank(graph)
     if isinstance(graph, Tensor | np.ndarray) or is_a("scipy.sparse", "sparray", "spmatrix"):
         return _from_matrix, 2
-    if is_a("toponetx", "SimplicialComplex"):
-        return from_simplicial_complex, max(graph.dim, 0)
-    if is_a("toponetx", "CellComplex"):
-        return from_cell_complex, 2
+    if kind := toponetx_kind(graph):
+        return from_toponetx, kind.toponetx_rank(graph)
     raise TypeError(
         f"Cannot lift a {type(graph).__name__}: expected a networkx graph, a PyG Data, an "
-        "adjacency matrix, or a TopoNetX SimplicialComplex or CellComplex. For a list of edges or "
-        "simplices, use from_edges or from_simplices of topo_sheaf.lifting."
+        f"adjacency matrix, or a TopoNetX {CLASS_NAMES}. For a list of edges or simplices, use "
+        "from_edges or from_simplices of topo_sheaf.lifting."
     )
 
 
@@ -156,5 +152,5 @@ def _from_complex(
     result = cx.skeleton(max_rank)
     check_cells(sum(result.shape), max_rank, max_cells)
     if max_rank > cx.max_rank and isinstance(cells := cx.structure, Simplices) and is_filled(cells):
-        result.structure = clique_complex(cells.skeleton(1), max_rank, max_cells)
+        result.structure = clique_complex(cells.graph, max_rank, max_cells)
     return with_node_data(result, x, y)

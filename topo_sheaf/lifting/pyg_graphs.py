@@ -6,14 +6,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from topo_sheaf.core.complex import Complex
+from topo_sheaf.core.complex import Complex, with_node_data
+from topo_sheaf.core.domains.cell_list import CellList, Integers
+from topo_sheaf.core.domains.edge_lists import as_rows
+from topo_sheaf.core.domains.limits import check_cells
+from topo_sheaf.core.domains.simplices import Simplices
+from topo_sheaf.core.domains.targets import is_numeric_target
 from topo_sheaf.core.node_data import UNLABELLED, to_numpy
-from topo_sheaf.core.simplices import Integers, Simplices
-from topo_sheaf.core.targets import is_numeric_target
-from topo_sheaf.lifting.arrays import as_rows, simple_graph, with_node_data
 from topo_sheaf.lifting.cliques import clique_complex
 from topo_sheaf.lifting.closure import closure
-from topo_sheaf.lifting.limits import check_cells
 
 #: Integer labels of a PyG graph that are below this are taken for class numbers.
 MAX_CLASSES = 1 << 16
@@ -56,17 +57,17 @@ def read_cells(data: Any, max_rank: int, weight: Any, max_cells: int) -> Complex
     if edge_index is not None and (edge_index.ndim != 2 or len(edge_index) != 2):
         raise ValueError(f"edge_index must have shape (2, n_edges), but the graph is {data}.")
     edges = np.empty((0, 2), np.int64) if edge_index is None else to_numpy(edge_index).T
-    faces = face_tables(read_faces(data)) if is_mesh(data) else []
-    if edge_index is None and faces:
+    faces = read_faces(data) if is_mesh(data) else None
+    if edge_index is None and faces is not None:
         if weight is not None:
             raise ValueError(f"The mesh {data} has no edge_index for its weights to follow.")
-        edges = closure(n_nodes, faces, 1, max_cells).table(1)
-    graph, weights = simple_graph(edges, n_nodes, weight)
-    if is_mesh(data):
-        cells = on_graph(closure(n_nodes, faces, max_rank, max_cells), graph)
-        check_cells(sum(cells.shape), max_rank, max_cells)
+        cells, weights = closure(n_nodes, _face_tables(faces), max_rank, max_cells), None
     else:
-        cells = clique_complex(graph, max_rank, max_cells)
+        graph, weights = Simplices.of_edges(edges, n_nodes, weight)
+        if faces is None:
+            cells = clique_complex(graph, max_rank, max_cells)
+        else:
+            cells = mesh_complex(graph, faces, max_rank, max_cells)
     cx = Complex(cells, weights=weights)
     if hasattr(data, "num_graphs") and "ptr" in data:
         cx.part_sizes = tuple(data.ptr.diff().tolist())
@@ -90,7 +91,7 @@ def read_faces(data: Any) -> Integers:
     return as_rows("face", face.T, n_nodes)
 
 
-def face_tables(faces: Integers) -> list[Integers]:
+def _face_tables(faces: Integers) -> list[Integers]:
     """Sort the nodes of each face. One that repeats a node is the smaller simplex that it spans."""
     faces = np.sort(faces)
     is_new = np.diff(faces, prepend=-1) > 0
@@ -98,13 +99,14 @@ def face_tables(faces: Integers) -> list[Integers]:
     return [faces[is_new & (sizes == size)[:, None]].reshape(-1, size) for size in np.unique(sizes)]
 
 
-def on_graph(simplices: Simplices, graph: Simplices) -> Simplices:
-    """Return the edges of `graph`, and those higher simplices whose edges it all has."""
-    if len(simplices.keys) < 2 or np.array_equal(simplices.keys[1], graph.keys[1]):
-        return simplices
-    for table in map(simplices.table, range(2, len(simplices.shape))):
-        graph = graph.extended([table[~graph.lacks_face(table)]])
-    return graph
+def mesh_complex(graph: Simplices, faces: Integers, max_rank: int, max_cells: int) -> Simplices:
+    """Return a graph with those simplices of a mesh's faces whose edges it all has."""
+    mesh = closure(graph.shape[0], _face_tables(faces), max_rank, max_cells)
+    if not np.array_equal(mesh.graph.keys[1], graph.keys[1]):
+        cells = CellList.concatenate(map(mesh.cell_list, range(2, max_rank + 1)))
+        mesh = Simplices.on_graph(graph, Simplices.supported_by(graph, cells), max_rank)
+    check_cells(sum(mesh.shape), max_rank, max_cells)
+    return mesh
 
 
 def with_own_targets(cx: Complex, y: Any) -> Complex:

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from topo_sheaf.core.polygons import Polygons
-from topo_sheaf.core.simplices import Simplices
-from topo_sheaf.lifting.limits import check_cells
+from topo_sheaf.core.domains.cell_list import CellList
+from topo_sheaf.core.domains.limits import check_cells
+from topo_sheaf.core.domains.polygons import Polygons
+from topo_sheaf.core.domains.simplices import Simplices
 
 
 def ring_complex(graph: Simplices, max_ring: int, max_cells: int) -> Polygons:
@@ -24,4 +25,4 @@ def ring_complex(graph: Simplices, max_ring: int, max_cells: int) -> Polygons:
         check_cells(sum(graph.shape) + len(rings), 2, max_cells)
     corners = np.array([node for ring in rings for node in ring], np.int64)
     sizes = np.array([len(ring) for ring in rings], np.int64)
-    return Polygons(graph.skeleton(2), corners, sizes)
+    return Polygons.on_graph(graph, CellList(corners, sizes), 2)

@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from topo_sheaf.core.complex import Complex
-from topo_sheaf.core.simplices import Integers, Simplices
-from topo_sheaf.lifting.closure import distinct
+from topo_sheaf.core.domains.cell_list import Integers
+from topo_sheaf.core.domains.edge_lists import distinct
+from topo_sheaf.core.domains.simplices import Simplices
 from topo_sheaf.linalg.sparse import coo_matrix
 
 _UNSEEN = np.iinfo(np.int64).max

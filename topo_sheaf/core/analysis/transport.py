@@ -10,7 +10,6 @@ from topo_sheaf.core.analysis.results import like_maps
 from topo_sheaf.core.complex import Complex
 from topo_sheaf.core.frames import invert
 from topo_sheaf.core.node_data import plain
-from topo_sheaf.core.polygons import Polygons
 from topo_sheaf.core.sheaf import Sheaf
 
 
@@ -37,8 +36,7 @@ def across(sheaf: Sheaf, sources: np.ndarray, targets: np.ndarray) -> Tensor:
             f"Transport needs invertible maps, but nodes have stalks of dimension {maps.shape[2]} "
             f"and edges of dimension {maps.shape[1]}."
         )
-    graph = cx.structure.graph if isinstance(cx.structure, Polygons) else cx.structure
-    edges = graph.find(np.sort(np.column_stack([sources, targets])))
+    edges = cx.structure.graph.find(np.sort(np.column_stack([sources, targets])))
     if (edges < 0).any():
         v, u = (cx.nodes[rows[edges.argmin()]] for rows in (sources, targets))
         raise ValueError(f"No edge joins {v!r} and {u!r}: each step of a path must follow one.")
@@ -70,11 +68,7 @@ def around_cells(sheaf: Sheaf, filled: Complex) -> Tensor:
     cx = sheaf.complex
     if filled.nodes != cx.nodes or not torch.equal(filled.edges.cpu(), cx.edges.cpu()):
         raise ValueError(f"Got {filled!r}, but expected the nodes and edges of the sheaf's {cx!r}.")
-    structure = filled.skeleton(2).structure
-    if isinstance(structure, Polygons):
-        corners, sizes = structure.corners, structure.sizes
-    else:
-        corners, sizes = structure.table(2).ravel(), np.full(structure.shape[2], 3)
+    corners, sizes = filled.structure.cell_list(2)
     result = across(sheaf, corners[:0], corners[:0]).new_zeros(len(sizes), *sheaf.maps[0].shape[1:])
     for size in np.unique(sizes):
         cycles = corners[(sizes == size).repeat(sizes)].reshape(-1, size)

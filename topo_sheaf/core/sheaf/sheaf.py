@@ -192,7 +192,7 @@ class Sheaf:
 
         `options` go to `lift`: `x`, `y` and `weight` name the attributes to read with it.
         """
-        from topo_sheaf.lifting.attached import read
+        from topo_sheaf.core.sheaf.attached import read
 
         return cls(*read(source, name, **options))
 
@@ -219,7 +219,7 @@ class Sheaf:
         >>> sc[0, 1]["sheaf"]
         {(0,): tensor([[1.]]), (1,): tensor([[1.]])}
         """
-        from topo_sheaf.lifting.attached import write
+        from topo_sheaf.core.sheaf.attached import write
 
         write(Complex(self.complex.structure) if relabel else self.complex, self.maps, target, name)
 
@@ -296,7 +296,7 @@ class Sheaf:
     __iter__ = None  # Or Python would iterate by asking for sheaf[0].
 
     def __repr__(self) -> str:
-        parts = ["simplicial" if self.complex.is_simplicial else "cell"]
+        parts = [self.complex.structure.name]
         parts += [f"shape={self.complex.shape}", f"stalk_dims={self.stalk_dims}"]
         parts.append(f"dtype={str(self.dtype).removeprefix('torch.')}")
         if self.device.type != "cpu":

@@ -1,7 +1,7 @@
 """A complex as a PyG ``Data``, which batches, saves and moves as any other does."""
 
 import re
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, Self
 
 import torch
@@ -12,7 +12,7 @@ from torch_geometric.utils import is_sparse, to_edge_index
 from topo_sheaf.core.complex import Complex
 from topo_sheaf.core.node_data import UNLABELLED, to_numpy
 from topo_sheaf.interop.pyg.edges import EdgeMerger, both_directions
-from topo_sheaf.interop.pyg.stored_cells import Recipe, Source, StoredCells, store
+from topo_sheaf.interop.pyg.stored_cells import Recipe, Source, StoredCells, flattened, store
 from topo_sheaf.lifting.pyg_graphs import is_mesh, read_faces
 from topo_sheaf.linalg.cache import memo_of
 
@@ -68,7 +68,7 @@ class ComplexData(Data):
         if "y" not in attributes:
             own["y"] = _shared_classes(cx, class_names)
         data = cls.from_dict(own | attributes)
-        recipe = Recipe(Source.SIMPLICES if cx.is_simplicial else Source.POLYGONS, cx.max_rank)
+        recipe = Recipe(Source.GIVEN, cx.max_rank)
         return data.set_cells(cx, recipe, None if weight is None else "edge_weight")
 
     def set_cells(self, cx: Complex, recipe: Recipe, weight: str | None) -> Self:
@@ -120,7 +120,7 @@ class ComplexData(Data):
 
     def _weighted_edges(self) -> tuple[Tensor, Tensor | None]:
         edge_index, entries = self._edges()
-        name, *others = set(_names(self.lifted["weight"]))
+        name, *others = set(flattened(self.lifted["weight"]))
         if others:
             raise ValueError(
                 "Some complexes of this batch have edge weights, or have them under another name: "
@@ -163,15 +163,6 @@ class ComplexData(Data):
         if key == "lifted_id":
             return sum(row[0] + 1 for row in self._store["lifted"]["summary"].tolist())
         return super().__inc__(key, value, *args, **kwargs)
-
-
-def _names(nested: Any) -> Iterator[str]:
-    """Yield a graph's one name, or those of a batch, which PyG keeps in nested lists."""
-    if isinstance(nested, str):
-        yield nested
-    else:
-        for item in nested:
-            yield from _names(item)
 
 
 def _shared_classes(cx: Complex, class_names: Sequence[Hashable] | None) -> Tensor | None:

@@ -7,10 +7,10 @@ from torch_geometric.transforms import BaseTransform
 
 from topo_sheaf._checks import check_count
 from topo_sheaf.core.complex import Complex
+from topo_sheaf.core.domains.limits import MAX_CELLS, check_limits
 from topo_sheaf.interop.pyg.complex_data import ComplexData
 from topo_sheaf.interop.pyg.edges import both_directions
 from topo_sheaf.interop.pyg.stored_cells import Recipe, Source
-from topo_sheaf.lifting.limits import MAX_CELLS, check_max_rank
 from topo_sheaf.lifting.pyg_graphs import attribute, is_mesh, read_cells
 from topo_sheaf.lifting.rings import ring_complex
 
@@ -48,8 +48,7 @@ class Lift(BaseTransform):
         weight: str | None = None,
         max_cells: int = MAX_CELLS,
     ) -> None:
-        check_max_rank(max_rank)
-        check_count("max_cells", max_cells, least=0)
+        check_limits(max_rank, max_cells)
         if max_ring is not None:
             check_count("max_ring", max_ring, least=3)
             if max_rank != 2:
@@ -76,7 +75,7 @@ class Lift(BaseTransform):
             source = Source.MESH if is_mesh(data) else Source.CLIQUES
         else:
             graph = read_cells(result, 1, weight, self.max_cells)
-            rings = ring_complex(graph.structure, self.max_ring, self.max_cells)  # type: ignore[arg-type]
+            rings = ring_complex(graph.structure.graph, self.max_ring, self.max_cells)
             cx, source = Complex(rings).to(graph.device), Source.RINGS
         if is_mesh(data) and data.edge_index is None:
             result.edge_index = both_directions(cx)

@@ -9,7 +9,8 @@ from torch_geometric.nn import MessagePassing
 
 from topo_sheaf._checks import check_count
 from topo_sheaf.core.complex import Complex
-from topo_sheaf.core.neighbourhoods import MAX_ENTRIES
+from topo_sheaf.core.domains.edge_lists import as_rows
+from topo_sheaf.core.domains.limits import MAX_ENTRIES
 from topo_sheaf.core.node_data import to_numpy
 from topo_sheaf.interop.layers import resolve
 from topo_sheaf.interop.matrices import Matrices, uses_weights
@@ -19,7 +20,6 @@ from topo_sheaf.interop.pyg.edges import EdgeMerger
 from topo_sheaf.interop.stack import Stack
 from topo_sheaf.interop.wiring import Wiring
 from topo_sheaf.lifting import MAX_CELLS, from_edges
-from topo_sheaf.lifting.arrays import as_rows
 from topo_sheaf.linalg.cache import memo_of
 from topo_sheaf.nn.network import Network
 from topo_sheaf.nn.resetting import reset_parts

@@ -8,14 +8,12 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from topo_sheaf._checks import check_count
-from topo_sheaf.core.polygons import Polygons
-from topo_sheaf.core.simplices import Simplices
+from topo_sheaf.core.domains.cells import Cells
+from topo_sheaf.core.domains.limits import MAX_ENTRIES
 from topo_sheaf.linalg.sparse import coo_matrix
 
 if TYPE_CHECKING:
     from scipy.sparse import csc_array, sparray
-
-MAX_ENTRIES = 100_000_000
 
 
 class Neighbourhoods:
@@ -27,7 +25,7 @@ class Neighbourhoods:
     B_k stands for the signed incidence matrix of rank k.
     """
 
-    structure: Simplices | Polygons
+    structure: Cells
     _weights: NDArray[np.float64] | None
     device: torch.device
 
@@ -42,8 +40,8 @@ class Neighbourhoods:
         from scipy.sparse import csr_array
 
         check_count("rank", rank, least=0)
-        if rank == 0 and isinstance(self.structure, Simplices):
-            return self._to_torch(csr_array(np.ones((1, self._count(0)))), signed, dtype)
+        if rank == 0 and self.structure.has_empty_cell:
+            return self._to_torch(csr_array(np.ones((1, self.structure.count(0)))), signed, dtype)
         return self._to_torch(self._boundary(rank), signed, dtype)
 
     def adjacency_matrix(
@@ -62,12 +60,12 @@ class Neighbourhoods:
         from scipy.sparse import csr_array
 
         check_count("rank", rank, least=0)
-        signed = signed and isinstance(self.structure, Simplices)
+        signed = signed and self.structure.has_signed_adjacency
         if rank > 0:
             return self._neighbours(self._boundary(rank + 1), signed, dtype, max_entries)
         low, high = self.structure.boundary(1).faces.reshape(-1, 2).T
         weights = np.ones(len(low), np.int8) if self._weights is None else self._weights
-        upper = csr_array((-weights, (low, high)), shape=(self._count(0),) * 2)
+        upper = csr_array((-weights, (low, high)), shape=(self.structure.count(0),) * 2)
         return self._to_torch(upper + upper.T, signed, dtype)
 
     def coadjacency_matrix(
@@ -80,7 +78,7 @@ class Neighbourhoods:
     ) -> Tensor:
         """Return how many faces each two cells share; `signed` is as in `adjacency_matrix`."""
         check_count("rank", rank, least=0)
-        signed = signed and isinstance(self.structure, Simplices)
+        signed = signed and self.structure.has_signed_adjacency
         return self._neighbours(self._boundary(rank).T, signed, dtype, max_entries)
 
     def up_laplacian_matrix(
@@ -122,13 +120,10 @@ class Neighbourhoods:
         both = hstack([self._boundary(rank + 1), self._boundary(rank).T.tocsc()], format="csc")
         return self._to_torch(_gram(both, max_entries), signed, dtype)
 
-    def _count(self, rank: int) -> int:
-        return self.structure.shape[rank] if 0 <= rank < len(self.structure.shape) else 0
-
     def _boundary(self, rank: int) -> "csc_array":
         from scipy.sparse import csc_array
 
-        shape = (self._count(rank - 1), self._count(rank))
+        shape = (self.structure.count(rank - 1), self.structure.count(rank))
         return csc_array(tuple(self.structure.boundary(rank)), shape=shape)
 
     def _neighbours(

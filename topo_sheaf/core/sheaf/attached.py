@@ -14,14 +14,14 @@ from torch import Tensor
 
 from topo_sheaf.core import labelled_maps
 from topo_sheaf.core.complex import Complex
-from topo_sheaf.lifting.graphs import lift
+from topo_sheaf.core.domains.toponetx_complexes import from_toponetx
 
 Attributes = dict[Any, Any]
 
 
 def write(cx: Complex, maps: Sequence[Tensor], target: Any, name: str) -> None:
-    """Do the work of `Sheaf.attach`."""
-    theirs = _lift(target)
+    """Store the maps of a sheaf on `cx` as the attribute `name` of the same cells in `target`."""
+    theirs = from_toponetx(target)
     by_rank = [_attributes(target, theirs, rank) for rank in range(1, theirs.max_rank + 1)]
     rows = [_matching_rows(cx, theirs, rank) for rank in range(cx.max_rank + 1)]
     for cells in by_rank:
@@ -44,8 +44,8 @@ def write(cx: Complex, maps: Sequence[Tensor], target: Any, name: str) -> None:
 
 
 def read(source: Any, name: str, **options: Any) -> tuple[Complex, list[Tensor]]:
-    """Do the work of `Sheaf.from_toponetx`."""
-    cx, header = _lift(source, **options), source.complex.get(name)
+    """Return a TopoNetX complex as a `Complex`, and the maps that it holds under `name`."""
+    cx, header = from_toponetx(source, **options), source.complex.get(name)
     entries = list(_entries(source, cx, name))
     maps = labelled_maps.from_located(cx, entries, None) if entries else []
     if isinstance(header, Mapping) and "stalk_dims" in header:
@@ -66,26 +66,9 @@ def read(source: Any, name: str, **options: Any) -> tuple[Complex, list[Tensor]]
     return cx, maps
 
 
-def _lift(source: Any, **options: Any) -> Complex:
-    import toponetx
-
-    if not isinstance(source, toponetx.SimplicialComplex | toponetx.CellComplex):
-        raise TypeError(
-            f"Expected a TopoNetX SimplicialComplex or CellComplex, but got "
-            f"{type(source).__name__}. A Complex gives one with to_toponetx()."
-        )
-    return lift(source, **options)
-
-
 def _attributes(source: Any, cx: Complex, rank: int) -> list[Attributes]:
     """Return the live attributes of each cell of a rank, in the order of `cx`, its lift."""
-    if cx.is_simplicial:
-        return [source[cell] for cell in cx.cells(rank)]
-    if rank == 1:
-        return [source.edges[edge] for edge in cx.cells(1)]
-    # Polygons on the very same cycle follow one another, and TopoNetX gives them as a list.
-    found = (source.cells[cycle] for cycle in dict.fromkeys(cx.cells(rank)))
-    return [one for each in found for one in (each if isinstance(each, list) else [each])]
+    return cx.structure.toponetx_attributes(source, cx.cells(rank), rank)
 
 
 def _matching_rows(ours: Complex, theirs: Complex, rank: int) -> Sequence[int]:

@@ -8,9 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from topo_sheaf.core.domains.cell_list import Integers
 from topo_sheaf.core.node_data import as_features, plain, sorted_labels
-from topo_sheaf.core.simplices import Integers
-from topo_sheaf.lifting.arrays import check_labels
 
 Attributes = Mapping[Hashable, Any]
 
@@ -82,6 +81,15 @@ class LabelledNodes:
                 f"{argument}=dict(zip(nodes, {argument}))."
             )
         return source
+
+
+def check_labels(labels: Iterable[Hashable]) -> None:
+    """Raise if a node label is a tensor."""
+    if any(issubclass(kind, Tensor) for kind in set(map(type, labels))):
+        raise TypeError(
+            "Node labels are tensors, which count as different nodes even when they are equal. "
+            "Use plain numbers: call .tolist() on the tensor that they came from."
+        )
 
 
 def edge_weights(weight: Any, edges: Iterable[Attributes]) -> Any:

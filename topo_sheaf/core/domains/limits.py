@@ -1,19 +1,21 @@
-"""How large a lift may be."""
+"""How large a complex and its matrices may be."""
 
 from math import comb
 
 from topo_sheaf._checks import check_count
 
 MAX_CELLS = 30_000_000
+MAX_ENTRIES = 100_000_000
 MAX_RANK = 1000
 
 #: Roughly how many numbers one step of a search holds at a time.
 CHUNK = 1 << 19
 
 
-def check_max_rank(max_rank: int) -> None:
-    """Raise unless `max_rank` is a rank to lift to. Even an empty rank takes time and memory."""
+def check_limits(max_rank: int, max_cells: int) -> None:
+    """Raise unless both are valid limits. Even an empty rank takes time and memory."""
     check_count("max_rank", max_rank, least=0)
+    check_count("max_cells", max_cells, least=0)
     if max_rank > MAX_RANK:
         raise ValueError(
             f"max_rank={max_rank:,} is past the limit of {MAX_RANK:,}. A simplex of rank 40 has "

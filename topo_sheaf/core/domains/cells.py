@@ -1,0 +1,135 @@
+"""What every kind of domain can do with its cells."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from topo_sheaf.core.domains.attributes import LabelledNodes
+from topo_sheaf.core.domains.cell_list import CellList, Integers, Mask
+from topo_sheaf.core.domains.edge_lists import Weights
+from topo_sheaf.core.domains.saved_arrays import SavedArrays
+
+if TYPE_CHECKING:
+    from topo_sheaf.core.domains.simplices import Simplices
+
+Cell = tuple[Hashable, ...]
+
+
+class Boundary(NamedTuple):
+    """An incidence matrix by columns: cell `j` has the faces `faces[starts[j] : starts[j + 1]]`."""
+
+    signs: NDArray[np.int8]
+    faces: Integers
+    starts: Integers
+
+
+class Cells(ABC):
+    """The cells of a domain on the nodes 0, ..., n - 1, without labels or data. They never change.
+
+    All that differs between kinds of domain is a method here, so that `Complex`, unions, saved
+    files and conversions need not ask which kind they have.
+
+    Attributes
+    ----------
+    shape : tuple of int
+        The number of cells of each rank, zeros included.
+    name : str
+        What the kind is called in messages.
+    has_empty_cell : bool
+        Whether every node has the empty set as a face, which makes B_0 a row of ones.
+    has_signed_adjacency : bool
+        Whether adjacency matrices can carry the signs of the Laplacians.
+    saved_keys : tuple of str
+        The keys by which its saved arrays are told from those of other kinds.
+    toponetx_class : str
+        The name of TopoNetX's class for the kind.
+    """
+
+    shape: tuple[int, ...]
+    name: ClassVar[str]
+    has_empty_cell: ClassVar[bool] = False
+    has_signed_adjacency: ClassVar[bool] = False
+    saved_keys: ClassVar[tuple[str, ...]] = ()
+    toponetx_class: ClassVar[str]
+
+    def count(self, rank: int) -> int:
+        """Return the number of cells of a rank, which is 0 for a rank that the domain lacks."""
+        return self.shape[rank] if 0 <= rank < len(self.shape) else 0
+
+    @property
+    @abstractmethod
+    def graph(self) -> "Simplices":
+        """The nodes and the edges."""
+
+    @abstractmethod
+    def boundary(self, rank: int) -> Boundary:
+        """Return the faces of each cell of a rank, in ascending order and with their signs."""
+
+    @abstractmethod
+    def cell_list(self, rank: int) -> CellList:
+        """Return the nodes of the cells of a rank, in arrays."""
+
+    @abstractmethod
+    def nodes_of(self, rank: int) -> Iterable[Sequence[int]]:
+        """Yield the nodes of each cell of a rank."""
+
+    @abstractmethod
+    def locate(self, nodes: Sequence[int]) -> tuple[int, int] | None:
+        """Return the rank and the row of the cell on these nodes, if there is one."""
+
+    @abstractmethod
+    def skeleton(self, rank: int) -> Self:
+        """Return the ranks up to `rank`, which are empty above the domain's own."""
+
+    @abstractmethod
+    def induced(self, is_chosen: Mask) -> Self:
+        """Return the chosen nodes and the cells among them, renumbered in the same order."""
+
+    @classmethod
+    @abstractmethod
+    def disjoint_union(cls, parts: Sequence[Self]) -> Self:
+        """Put domains that have equally many ranks side by side."""
+
+    @classmethod
+    @abstractmethod
+    def on_graph(cls, graph: "Simplices", cells: CellList, max_rank: int) -> Self:
+        """Return a graph with cells above its edges. It must have all the edges of those cells."""
+
+    @classmethod
+    @abstractmethod
+    def supported_by(cls, graph: "Simplices", cells: CellList) -> CellList:
+        """Return those cells of this kind whose edges are all in a graph."""
+
+    @abstractmethod
+    def to_arrays(self) -> dict[str, Integers]:
+        """Return the cells as new arrays, by name."""
+
+    @classmethod
+    @abstractmethod
+    def from_arrays(cls, saved: SavedArrays, shape: tuple[int, ...]) -> Self:
+        """Rebuild the cells from `to_arrays`, or raise a ValueError if they are not valid."""
+
+    @classmethod
+    @abstractmethod
+    def toponetx_rank(cls, source: Any) -> int:
+        """Return the highest rank of a TopoNetX complex."""
+
+    @classmethod
+    @abstractmethod
+    def from_toponetx(
+        cls, source: Any, max_rank: int, weight: Any
+    ) -> tuple[Self, LabelledNodes, Weights | None]:
+        """Read a TopoNetX complex's cells, its nodes, and the edge attribute called `weight`."""
+
+    @staticmethod
+    @abstractmethod
+    def add_to_toponetx(target: Any, cell: Cell, rank: int, attributes: dict[str, Any]) -> None:
+        """Add one cell above rank 0 to a TopoNetX complex."""
+
+    @staticmethod
+    @abstractmethod
+    def toponetx_attributes(source: Any, cells: Sequence[Cell], rank: int) -> list[dict[Any, Any]]:
+        """Return TopoNetX's own, writable dict of attributes for each cell of a rank above 0."""
