@@ -95,6 +95,7 @@ def test_missing_amounts_are_nan(y, expected):
         (pd.Series([1, None, 2, 2]), [0, -1, 1, 1]),
         (pd.Series([10, None, 30, 30], dtype="Int64"), [0, -1, 1, 1]),
         ([10, NAN, 30, 30], [0, -1, 1, 1]),
+        ([(0, 2), (1, 1), (0, 2), None], [0, 1, 0, -1]),
         ([("a", 1), ("b", 1), ("a", 1), None], [0, 1, 0, -1]),
     ],
 )

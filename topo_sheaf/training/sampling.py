@@ -120,7 +120,7 @@ class NeighbourSampler:
         keys, kept = [np.arange(n_nodes), low * n_nodes + high], edges
         whole, width = self.cx.structure, self.cx.shape[0]
         for rank in range(2, self.cx.max_rank + 1 if isinstance(whole, Simplices) else 0):
-            all_keys = whole.keys[rank]  # type: ignore[union-attr]
+            all_keys = whole.keys[rank]  # type: ignore[attr-defined]
             prefixes, cells = _between(all_keys, kept * width, width)
             faces = self.cx.incidence(rank).faces.numpy().reshape(-1, rank + 1)[cells]
             closed = (kept.take(kept.searchsorted(faces), mode="clip") == faces).all(1)

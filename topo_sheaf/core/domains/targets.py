@@ -84,8 +84,11 @@ def _as_numbers(y: Any) -> NDArray[Any] | None:
         _refuse_label_lists(y)
         return None
     (width,) = widths
-    if width == 1 and all(issubclass(kind, Integral) for kind in kinds):
-        return None
+    if all(issubclass(kind, Integral) for kind in kinds):
+        # Tuples of integers can name classes, so they are rows only if they are multi-hot.
+        are_names = any(isinstance(target, tuple) for target in y) and not set(cells) <= {0, 1}
+        if width == 1 or are_names:
+            return None
     if len(cells) == width * len(rows) and Decimal not in kinds:
         table = np.array(rows)
     else:

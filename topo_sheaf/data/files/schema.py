@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from topo_sheaf.core.complex import Complex
+from topo_sheaf.core.domains.edge_lists import merge_edges
 from topo_sheaf.data.files import structural
 from topo_sheaf.data.files.drift import check_like_training
 from topo_sheaf.data.files.encoding import Category, Column, Number, encode_columns, fit_number
@@ -20,7 +21,6 @@ from topo_sheaf.data.files.sources import Headings
 from topo_sheaf.data.files.summary import Summary
 from topo_sheaf.data.files.tables import Table
 from topo_sheaf.lifting import MAX_CELLS, from_edges
-from topo_sheaf.lifting.arrays import simple_graph
 from topo_sheaf.lifting.closure import closure
 from topo_sheaf.linalg.sparse import SPARSE_DENSITY
 
@@ -185,5 +185,5 @@ def _without_empty_reversals(
 
 def _unit(edges: NDArray[np.int64], weights: NDArray[np.float64], n_nodes: int) -> float:
     """Return the median weight of the merged edges, or more if others would then overflow."""
-    merged = np.asarray(simple_graph(edges, n_nodes, weights)[1])
+    merged = np.asarray(merge_edges(edges, n_nodes, weights)[1])
     return max(float(np.median(merged[merged > 0])), merged.max() / 1e12) if merged.any() else 1.0
