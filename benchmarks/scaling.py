@@ -38,8 +38,8 @@ def prediction(n_nodes: int) -> Job:
 
 def mini_batch_step(n_nodes: int) -> Job:
     model, data = task(n_nodes)
-    batches, rows = MiniBatch(model, data, CONFIG), data.splits[0].train
-    losses = (loss for epoch in count(1) for loss in batches.gradients(rows, epoch))
+    batches = MiniBatch(model, data.task, data.splits[0].train, CONFIG)
+    losses = (loss for epoch in count(1) for loss in batches.gradients(epoch))
     optimizer = torch.optim.Adam(model.parameters(), fused=True)
     return lambda: (next(losses), optimizer.step(), optimizer.zero_grad())
 

@@ -12,7 +12,8 @@ import pytest
 
 from tests.data.pets import EDGES, changed, write
 from topo_sheaf.cli import main
-from topo_sheaf.training import load_run, run_folder, train
+from topo_sheaf.training import load_run, train
+from topo_sheaf.training.runs import folder as run_folder
 
 GRAPH = "--edges edges.csv --nodes nodes.csv"
 
@@ -40,7 +41,9 @@ def test_files_in_and_predictions_out(run, tmp_path):
     write(tmp_path / "bad", changed(EDGES, 3, "target", "x"))
     for command, message in [
         (f"predict run {GRAPH} --out nodes.csv", "is an input"),
-        (f"predict run {GRAPH} --out run/run.json", "is an input"),
+        (f"predict run {GRAPH} --out run/run.json", "belongs to the run"),
+        (f"predict run {GRAPH} --out nodes.csv --overwrite", "is an input"),
+        (f"predict run {GRAPH} --out bad/nodes.csv", "not a file of predictions"),
         (f"predict run {GRAPH} --split 2", "Unknown split 2"),
         ("predict run --graph bad/edges.csv --nodes nodes.csv", "row 3, column 'target'"),
         (f"predict bad {GRAPH}", "holds no run"),
@@ -61,7 +64,7 @@ def test_files_in_and_predictions_out(run, tmp_path):
 COMMAND = """
 import signal, sys, time
 from topo_sheaf.cli import main
-from topo_sheaf.training.run_folder import RunFolder
+from topo_sheaf.training.runs.folder import RunFolder
 def save_and_wait(*arguments, save=RunFolder.save):
     save(*arguments)
     for _ in range(600):

@@ -12,7 +12,7 @@ QUICK = ["karate", "--splits", "1", "--epochs", "2", "--n-layers", "1"]
 WORKER = """
 import sys
 from topo_sheaf.cli import main
-from topo_sheaf.training import trials
+from topo_sheaf.training.tuning import trials
 fit_split = trials.fit_split
 def held(*arguments):
     trials.fit_split = fit_split

@@ -11,5 +11,6 @@ def offline(monkeypatch):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         monkeypatch.setattr(download, "HOST", f"http://127.0.0.1:{closed.getsockname()[1]}")
+        monkeypatch.setattr(download, "PAUSE_SECONDS", (0, 0))
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         yield

@@ -17,7 +17,7 @@ N_FILES = {"heterophilous": 1, "cornell_2020": 3, "planetoid": 16, "contact": 3}
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.asked.append(self.path)
-        self.send_response(self.server.status)
+        self.send_response(self.server.first.pop() if self.server.first else self.server.status)
         self.send_header("Content-Length", str(len(CONTENT)))
         self.end_headers()
         self.wfile.write(self.server.body)
@@ -32,6 +32,7 @@ def server(offline, monkeypatch):
     monkeypatch.setattr(download, "sources", lambda: {NAME: source})
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         server.asked, server.status, server.body = [], 200, CONTENT
+        server.first = []
         monkeypatch.setattr(download, "HOST", f"http://127.0.0.1:{server.server_port}")
         thread = threading.Thread(target=server.serve_forever, args=(0.005,))
         thread.start()
@@ -65,6 +66,38 @@ def test_a_failed_download_leaves_nothing_and_can_be_repeated(
     assert not list((tmp_path / "group").iterdir())
     server.status, server.body = 200, CONTENT
     assert open_files([NAME], tmp_path)[0].read() == CONTENT
+
+
+@pytest.mark.parametrize(("first", "attempts"), [([503, 429], 3), ([503] * 3, 3), ([404], 1)])
+def test_a_passing_fault_is_retried_and_a_lasting_one_is_not(server, tmp_path, first, attempts):
+    server.first = list(first)
+    if len(first) < attempts:
+        assert open_files([NAME], tmp_path)[0].read() == CONTENT
+    else:
+        with pytest.raises(OSError, match=f"answered {first[0]}"):
+            open_files([NAME], tmp_path)
+    assert len(server.asked) == attempts
+
+
+def test_a_failed_handshake_is_named(server, tmp_path, monkeypatch):
+    monkeypatch.setattr(
+        Handler, "handle", lambda self: self.wfile.write(self.request.recv(9999) and b"not TLS")
+    )
+    monkeypatch.setattr(download, "HOST", f"https://127.0.0.1:{server.server_port}")
+    with pytest.raises(OSError, match=r"certificate.*REQUESTS_CA_BUNDLE"):
+        open_files([NAME], tmp_path)
+
+
+def test_a_proxy_that_refuses_is_named_without_its_password(server, tmp_path, monkeypatch):
+    """The server is its own proxy here, and it answers CONNECT with an error."""
+    address = f"127.0.0.1:{server.server_port}"
+    monkeypatch.setattr(download, "HOST", f"https://{address}")
+    monkeypatch.setenv("https_proxy", f"http://ann:hunter2@{address}")
+    monkeypatch.delenv("no_proxy")
+    monkeypatch.delenv("NO_PROXY", raising=False)
+    with pytest.raises(OSError, match="HTTPS_PROXY") as caught:
+        open_files([NAME], tmp_path)
+    assert "hunter2" not in str(caught.value)
 
 
 def test_a_changed_file_is_refused_and_kept(server, tmp_path):

@@ -11,8 +11,8 @@ import topo_sheaf as ts
 from topo_sheaf.data import Dataset
 from topo_sheaf.lifting import from_edges
 from topo_sheaf.nn import HSN, NSD, SheafHSN
+from topo_sheaf.tasks.sampling import NeighbourSampler
 from topo_sheaf.training import FitConfig, train
-from topo_sheaf.training.sampling import NeighbourSampler
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ import topo_sheaf as ts
 from topo_sheaf.data import Dataset, Split
 from topo_sheaf.lifting import from_edges
 from topo_sheaf.nn import NSD, map_parameters
-from topo_sheaf.training.metrics import roc_auc
+from topo_sheaf.tasks.metrics import roc_auc
 
 
 class Plain(nn.Module):

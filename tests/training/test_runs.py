@@ -19,11 +19,11 @@ from topo_sheaf.training import (
     Run,
     load_run,
     predict_logits,
-    run_folder,
     train,
 )
 from topo_sheaf.training.config import MODELS
-from topo_sheaf.training.manifest import Manifest
+from topo_sheaf.training.runs import folder as run_folder
+from topo_sheaf.training.runs.manifest import Manifest
 
 FIXTURES = Path(__file__).parent / "fixtures"
 QUICK = {"splits": 2, "epochs": 3, "hidden_channels": 8}
@@ -31,7 +31,7 @@ QUICK = {"splits": 2, "epochs": 3, "hidden_channels": 8}
 
 @pytest.fixture(autouse=True)
 def no_drawing(monkeypatch):
-    monkeypatch.setattr(run_folder, "_curves", lambda report: b"")
+    monkeypatch.setattr(run_folder, "curves_png", lambda report: b"")
 
 
 @pytest.fixture
@@ -76,10 +76,13 @@ def test_probabilities_are_the_mean_over_splits_on_normalised_features(files, tm
     assert report.dataset.x_0.to_dense().norm(p, dim=1).max() == pytest.approx(1)
     each = [predict_logits(r.model, report.dataset.complex).softmax(1) for r in report.splits]
     run = load_run(tmp_path / "run")
-    torch.testing.assert_close(run.predict(files).probabilities, sum(each) / 2)
+    torch.testing.assert_close(run.predict(files, all_splits=True).probabilities, sum(each) / 2)
     torch.testing.assert_close(run.predict(files, split=1).probabilities, each[1])
     saved = pd.read_csv(tmp_path / "run/predictions.csv")
-    torch.testing.assert_close(torch.tensor(saved.p_dog).float(), sum(each)[:, 1] / 2)
+    torch.testing.assert_close(
+        torch.tensor(saved.p_dog).float(), run.predict(files).probabilities[:, 1]
+    )
+    assert saved.held_out.tolist() == run.predict(files).held_out.tolist() != [True] * 24
 
 
 def test_predictions_follow_ids_in_a_new_graph(out, files, tmp_path):
@@ -253,7 +256,7 @@ def test_runs_of_every_format_version_still_predict_the_same(version):
 def test_a_run_from_before_a_setting_existed_had_its_default(files, tmp_path, monkeypatch):
     out, newer = tmp_path / "run", {"schedule", "clip"}
     with monkeypatch.context() as patch:
-        patch.setattr("topo_sheaf.training.manifest.unused_settings", lambda model: newer)
+        patch.setattr("topo_sheaf.training.runs.manifest.unused_settings", lambda model: newer)
         whole = train(files, out=out, **QUICK)
     assert not newer & load_run(out).manifest.config.keys()
     (out / "split-1.safetensors").unlink()

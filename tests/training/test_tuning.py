@@ -17,13 +17,12 @@ from topo_sheaf.training import (
     preset,
     read_config,
     search_space,
-    studies,
     train,
-    trials,
     tune,
 )
 from topo_sheaf.training.config import MODELS
-from topo_sheaf.training.spaces import draw, read_space
+from topo_sheaf.training.tuning import studies, trials
+from topo_sheaf.training.tuning.spaces import draw, read_space
 
 QUICK = {"splits": 1, "epochs": 2, "n_layers": 1}
 

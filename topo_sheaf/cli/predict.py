@@ -9,6 +9,7 @@ import tyro
 from topo_sheaf import training
 from topo_sheaf.cli.data import NO_GRAPH, DatasetName, GraphFlags, chosen_data
 from topo_sheaf.data.files import GraphFiles
+from topo_sheaf.tasks.prediction_files import check_destination
 
 
 def predict(
@@ -17,6 +18,8 @@ def predict(
     /,
     out: Annotated[Path | None, tyro.conf.arg(metavar="FILE")] = None,
     split: int | None = None,
+    all_splits: tyro.conf.FlagCreatePairsOff[bool] = False,
+    overwrite: tyro.conf.FlagCreatePairsOff[bool] = False,
     device: str | None = None,
     chunk_size: int | None = None,
     files: GraphFlags = NO_GRAPH,
@@ -30,7 +33,11 @@ def predict(
     out
         A CSV, TSV or Parquet file. Left out, CSV goes to stdout.
     split
-        Use this split's weights alone. Left out, the probabilities of all splits are averaged.
+        Use this split's weights alone. Left out, those that did not train on a node are averaged.
+    all_splits
+        Average all splits for every node, even those that trained on its label.
+    overwrite
+        Let --out replace a file that holds something other than predictions.
     device
         Where to compute, such as cpu or cuda:0.
     chunk_size
@@ -40,20 +47,26 @@ def predict(
     if dataset is not None or files != NO_GRAPH:
         data = chosen_data(dataset, files, kind=GraphFiles)
     if out is not None:
-        _check_out(out.expanduser(), run.expanduser(), data)
+        _check_out(out.expanduser(), data, overwrite)
     predictions = training.load_run(run).predict(
-        data, split=split, device=device, chunk_size=chunk_size
+        data, split=split, all_splits=all_splits, device=device, chunk_size=chunk_size
     )
+    if predictions.held_out is not None and (seen := int((~predictions.held_out).sum())):
+        print(
+            f"{seen:,} rows have no held-out prediction: their models trained on their labels. "
+            "The column held_out marks them as false.",
+            file=sys.stderr,
+        )
     if out is None:
         sys.stdout.buffer.write(predictions.to_csv())
     else:
-        predictions.save(out)
+        predictions.save(out, overwrite=overwrite)
         print(f"Wrote {len(predictions.ids):,} predictions to {out}.", file=sys.stderr)
 
 
-def _check_out(out: Path, run: Path, data: GraphFiles | str | None) -> None:
-    if out.is_dir():
-        raise IsADirectoryError(f"{out} is a folder: give --out a file, such as predictions.csv.")
-    inputs = [*run.glob("*.json"), *run.glob("*.safetensors"), *getattr(data, "paths", ())]
+def _check_out(out: Path, data: GraphFiles | str | None, overwrite: bool) -> None:
+    """Refuse before the work is done."""
+    inputs = getattr(data, "paths", ())
     if out.exists() and any(path.exists() and out.samefile(path) for path in inputs):
         raise FileExistsError(f"{out} is an input of this command: choose another --out.")
+    check_destination(out, overwrite)

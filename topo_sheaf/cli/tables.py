@@ -2,29 +2,26 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+import json
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from topo_sheaf.training import Report
-
-METRIC_NAMES = {
-    "accuracy": "accuracy",
-    "balanced_accuracy": "balanced accuracy",
-    "roc_auc": "ROC AUC",
-}
-
-
-def print_report(report: Report) -> None:
-    """Print a table of the splits, and then the mean test score of the model and its control."""
-    from rich import box
     from rich.console import Console
     from rich.table import Table
 
+    from topo_sheaf.tasks.task import Details
+    from topo_sheaf.training import Report, Tuning
+
+#: The most trials, and the most rows of per-class figures, that a table shows.
+SHOWN_TRIALS, SHOWN_ROWS = 3, 20
+NO_BETTER = "The model is no better than the constant predictor, which ignores the data"
+
+
+def print_report(report: Report) -> None:
+    """Print the splits, the per-class figures, and the mean test scores."""
     runs = [report, report.control] if report.control else [report]
-    table = Table(box=box.SIMPLE_HEAD)
     headings = ["split", "best epoch", "epochs", "validation", "test", "control test"]
-    for heading in headings[: 4 + len(runs)]:
-        table.add_column(heading, justify="right")
+    table = _table(headings[: 4 + len(runs)])
     for row, result in enumerate(report.splits):
         counts = (result.split, result.history.best.number, len(result.history.epochs))
         scores = (result.val, *(run.splits[row].test for run in runs))
@@ -32,16 +29,75 @@ def print_report(report: Report) -> None:
     means = (report.val_mean, *(run.test_mean for run in runs))
     table.add_row("mean", "", "", *(f"{mean:.2f}" for mean in means), style="bold")
 
-    console = Console(markup=False, highlight=False, emoji=False)
-    dataset = report.dataset
+    console, dataset, metric = _console(), report.dataset, report.metric
     nodes, edges = dataset.complex.shape[:2]
     console.print(
         f"{dataset.name}: {nodes:,} nodes, {edges:,} edges, {dataset.n_classes} classes "
         f"({report.seconds:.1f} s)"
     )
     console.print(table)
+    _print_details(console, report.details, "test")
     for run in runs:
         title = run.title if run is report else f"{run.title} (control)"
-        metric = METRIC_NAMES[str(dataset.metric)]
         spread = f" ± {run.test_std:.2f}" if len(run.splits) > 1 else ""
-        console.print(f"{title}: test {metric} {run.test_mean:.2f}{spread}")
+        print(f"{title}: test {metric.title} {run.test_mean:.2f}{spread}")
+    print(f"constant predictor: test {metric.title} {report.baseline:.2f}")
+    if not report.beats_baseline:
+        leads = metric.merit(report.test_mean) > metric.merit(report.baseline)
+        print(NO_BETTER + (": its lead is within the spread of the splits." if leads else "."))
+
+
+def print_tuning(result: Tuning) -> None:
+    """Print the best trials side by side, and the per-class figures of the first."""
+    best = result.ranking[:SHOWN_TRIALS]
+    table = _table(["", *(f"trial {trial.number}" for trial in best)], "left")
+    table.add_row("validation", *(f"{trial.val_mean:.2f}" for trial in best), style="bold")
+    for name in dict.fromkeys(name for trial in result.trials for name in trial.settings):
+        table.add_row(name, *(_setting((result.base | trial.settings)[name]) for trial in best))
+    counts = ", ".join(f"{count} {outcome}" for outcome, count in sorted(result.counts.items()))
+    console, metric = _console(), result.data.task.target.metric
+    console.print(f"{result.study}: {counts}; splits a trial: {result.n_splits}")
+    console.print(table)
+    _print_details(console, result.details, "validation")
+    print(f"best trial: validation {metric.title} {result.best.val_mean:.2f}")
+    print(f"constant predictor: validation {metric.title} {result.baseline:.2f}")
+    if not result.beats_baseline:
+        print(f"{NO_BETTER}.")
+    print(f"best config: {json.dumps(result.to_dict()['config'])}")
+
+
+def _print_details(console: Console, details: Details, part: str) -> None:
+    for name, rows in details.items():
+        table = _table(list(rows[0]))
+        for row in rows[:SHOWN_ROWS]:
+            table.add_row(*map(_figure, row.values()))
+        rest = f" (the first {SHOWN_ROWS} of {len(rows):,}; --json has all)"
+        title = f"{name.replace('_', ' ')}, over the {part} parts of all splits"
+        console.print(title + rest * (len(rows) > SHOWN_ROWS))
+        console.print(table)
+
+
+def _console() -> Console:
+    from rich.console import Console
+
+    return Console(markup=False, highlight=False, emoji=False)
+
+
+def _table(headings: list[str], justify: Any = "right") -> Table:
+    from rich import box
+    from rich.table import Column, Table
+
+    return Table(*(Column(text, justify=justify) for text in headings), box=box.SIMPLE_HEAD)
+
+
+def _figure(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.2f}"
+    text = "-" if value is None else str(value)
+    return text if text.isprintable() else repr(text)  # A class's name may hold control codes.
+
+
+def _setting(value: Any) -> str:
+    if isinstance(value, list | tuple):
+        return " ".join(map(str, value)) or "none"
+    return f"{value:.3g}" if isinstance(value, float) else str(value)

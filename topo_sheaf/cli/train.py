@@ -53,7 +53,7 @@ def train(
         report = training.train(data, chosen, out=out, jobs=jobs, progress=True)
     except KeyboardInterrupt:
         if out is not None:
-            print(f"Finished splits are kept in {out}: the same command resumes.", file=sys.stderr)
+            print(f"The run so far is kept in {out}: the same command resumes.", file=sys.stderr)
         raise
     if out is not None:
         print(f"Saved the run and its predictions in {out}.", file=sys.stderr)
@@ -65,9 +65,9 @@ def train(
 
 def _works_silently(data: Any, config: Config) -> bool:
     """Under torchrun, do the share of any process but the first, and tell whether this is one."""
-    from topo_sheaf.training.distributed import team
+    from topo_sheaf.training.distributed import process_rank, world_size
 
-    (process, count), log = team(), logging.getLogger("topo_sheaf")
+    process, count, log = process_rank(), world_size(), logging.getLogger("topo_sheaf")
     if process:
         log.setLevel(logging.ERROR)
         if config.batch_size is not None:

@@ -10,8 +10,7 @@ import tyro
 from topo_sheaf import training
 from topo_sheaf.cli.data import NO_FILES, DatasetName, FileFlags, chosen_data
 from topo_sheaf.cli.flags import NO_FLAGS, Flags, check_effect, given
-
-SHOWN = 3
+from topo_sheaf.cli.tables import print_tuning
 
 
 def tune(
@@ -62,27 +61,4 @@ def tune(
     if json:
         print(dumps(result.to_dict()))
     else:
-        _print_best(result)
-
-
-def _print_best(result: "training.Tuning") -> None:
-    from rich import box
-    from rich.console import Console
-    from rich.table import Table
-
-    best = result.ranking[:SHOWN]
-    table = Table("", *(f"trial {trial.number}" for trial in best), box=box.SIMPLE_HEAD)
-    table.add_row("validation", *(f"{trial.val_mean:.2f}" for trial in best), style="bold")
-    for name in dict.fromkeys(name for trial in result.trials for name in trial.settings):
-        table.add_row(name, *(_text((result.base | trial.settings)[name]) for trial in best))
-    counts = ", ".join(f"{count} {outcome}" for outcome, count in sorted(result.counts.items()))
-    console = Console(markup=False, highlight=False, emoji=False)
-    console.print(f"{result.study}: {counts}; splits a trial: {result.n_splits}")
-    console.print(table)
-    print(f"best config: {dumps(result.to_dict()['config'])}")
-
-
-def _text(value: Any) -> str:
-    if isinstance(value, list | tuple):
-        return " ".join(map(str, value)) or "none"
-    return f"{value:.3g}" if isinstance(value, float) else str(value)
+        print_tuning(result)

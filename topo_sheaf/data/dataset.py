@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, Self, cast
 
-import torch
 from torch import Tensor
 
-from topo_sheaf._checks import check_count, check_option
+from topo_sheaf._checks import check_count
 from topo_sheaf.core.complex import Complex
-from topo_sheaf.data.splits import Split, stratified_splits
-
-METRICS = ("accuracy", "balanced_accuracy", "roc_auc")
+from topo_sheaf.tasks.classes import classification
+from topo_sheaf.tasks.nodes import Nodes
+from topo_sheaf.tasks.splits import Split
+from topo_sheaf.tasks.task import Task
 
 
 class ReadSummary(Protocol):
@@ -22,17 +22,6 @@ class ReadSummary(Protocol):
 
     def to_dict(self) -> dict[str, Any]:
         """Return the summary, ready for JSON."""
-
-
-def row_normalized(x: Tensor, norm: str = "l1") -> Tensor:
-    """Divide each row, unless it is zero, by its absolute sum (l1) or by its length (l2)."""
-    check_option("norm", norm, ("l1", "l2"))
-    x = _divided(x, x.abs().sum(1).to_dense())  # After this, no square can overflow.
-    return x if norm == "l1" else _divided(x, (x * x).sum(1).to_dense().sqrt())
-
-
-def _divided(x: Tensor, sizes: Tensor) -> Tensor:
-    return x * torch.where(sizes > 0, 1 / sizes, 0)[:, None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +41,14 @@ class Dataset:
         Shown in reports, and the key of the data set's presets.
     read : ReadSummary, optional
         For a data set from files, what was read.
+    balance_classes : bool, optional
+        Give every class the same weight in the loss. By default this is done for balanced
+        accuracy, and for ROC AUC if one class has over twice the nodes of the other.
+
+    Attributes
+    ----------
+    task : Task
+        All that the trainer uses: the examples, their targets, the loss and the metric.
 
     Examples
     --------
@@ -67,55 +64,24 @@ class Dataset:
     metric: str | None = None
     name: str = "custom"
     read: ReadSummary | None = field(default=None, kw_only=True)
+    balance_classes: bool | None = field(default=None, kw_only=True)
+    task: Task = field(init=False)
 
     def __post_init__(self) -> None:
-        check_option("metric", self.metric, (*METRICS, None))
         if not isinstance(self.complex, Complex):
             raise TypeError(
                 f"Expected a Complex, but got {type(self.complex).__name__}: lift it first."
             )
-        self._check_data()
-        if self.y.is_floating_point() or self.y.ndim != 1:
-            raise ValueError(
-                f"y must hold one class number a node, but is {self.y.dtype} of shape "
-                f"{tuple(self.y.shape)}. Pass cx.replace(y=) a list of labels to number them."
-            )
-        splits = (self.splits,) if isinstance(self.splits, Split) else tuple(self.splits)
-        object.__setattr__(self, "splits", splits or stratified_splits(self.y))
-        for split in self.splits:
-            if not isinstance(split, Split):
-                raise TypeError(
-                    f"splits holds a {type(split).__name__}: make each a Split(train, val, test)."
-                )
-            self._check(split)
-        if self.metric is None:
-            y, first = self.y.cpu(), self.splits[0]
-            counts = y[torch.cat([first.train, first.val])].bincount()[y[first.val].unique()]
-            metric = "balanced_accuracy" if counts.max() > 2 * counts.min() else "accuracy"
-            object.__setattr__(self, "metric", metric)
+        if isinstance(self.splits, Split):
+            object.__setattr__(self, "splits", (self.splits,))
+        task = self._make_task()
+        vars(self).update(task=task, splits=task.splits, metric=task.target.metric.name)
 
-    def _check_data(self) -> None:
-        if self.complex.x_0 is None:
-            raise ValueError(
-                "The complex has no node features. Lift it with x=, or give each node an "
-                "indicator with cx.replace(x_0=torch.eye(cx.shape[0]))."
-            )
+    def _make_task(self) -> Task:
+        nodes = Nodes(self.complex)
         if self.complex.y is None:
             raise ValueError("The complex has no labels. Lift it with y=, or use cx.replace(y=).")
-
-    def _check(self, split: Split) -> None:
-        split.check(self.y)
-        if self.metric != "roc_auc":
-            return
-        if self.n_classes != 2:
-            raise ValueError(
-                f"ROC AUC needs two classes, but there are {self.n_classes}: use 'accuracy'."
-            )
-        if any(len(self.y[rows].unique()) == 1 for rows in (split.val, split.test)):
-            raise ValueError(
-                "ROC AUC needs both classes among the validation and the test nodes of each "
-                "split. Use stratified_splits, or 'accuracy'."
-            )
+        return classification(nodes, self.complex.y, self.splits, self.metric, self.balance_classes)
 
     @property
     def x_0(self) -> Tensor:
@@ -124,13 +90,13 @@ class Dataset:
 
     @property
     def features(self) -> Tensor:
-        """What a model takes as its first argument: here, `x_0`."""
-        return self.x_0
+        """What a model takes as its first argument: for nodes, `x_0`."""
+        return self.task.examples.features
 
     @property
     def y(self) -> Tensor:
-        """Each node's class number, or -1 where it has none."""
-        return cast(Tensor, self.complex.y)
+        """Each example's class number, or -1 where it has none."""
+        return self.task.y
 
     @property
     def in_channels(self) -> int:
@@ -140,12 +106,12 @@ class Dataset:
     @property
     def n_classes(self) -> int:
         """The number of logits that a model must give for a node."""
-        return max(int(self.y.max()) + 1, len(self.complex.class_names or ()))
+        return self.task.target.n_outputs
 
     def split(self, which: int | Split) -> Split:
         """Return the split numbered `which`, or check the caller's own against the labels."""
         if isinstance(which, Split):
-            self._check(which)
+            self.task.target.check(self.y, which)
             return which
         check_count("split", which, least=0)
         if which >= len(self.splits):
@@ -163,7 +129,7 @@ class Dataset:
             The sum of absolute values, or the length. With bags of words, the first leaves long
             documents with much shorter vectors than short ones.
         """
-        return replace(self, complex=self.complex.replace(x_0=row_normalized(self.x_0, norm)))
+        return replace(self, complex=self.task.examples.normalized(norm).complex)
 
     def __repr__(self) -> str:
         return (

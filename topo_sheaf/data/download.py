@@ -4,6 +4,7 @@ import functools
 import hashlib
 import io
 import os
+import time
 import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,6 +17,8 @@ from topo_sheaf._files import write_atomically
 
 HOST = "https://raw.githubusercontent.com"
 TIMEOUT_SECONDS = 30
+#: The waits before each further attempt at a download.
+PAUSE_SECONDS = (0.5, 2.0)
 
 Folder = str | os.PathLike[str] | None
 
@@ -91,11 +94,43 @@ def _read(source: PublishedFile, path: Path) -> bytes:
 
 def _download(source: PublishedFile, path: Path) -> None:
     """Give `path` the whole checked file, or leave it absent."""
+    import requests
+
     path.parent.mkdir(parents=True, exist_ok=True)
-    content = _receive(source.address, path.name)
+    for pause in (*PAUSE_SECONDS, None):
+        try:
+            content = _receive(source.address, path.name)
+            break
+        except requests.RequestException as error:
+            cause, may_pass = _diagnosis(error)
+            if pause is None or not may_pass:
+                raise OSError(cause) from error
+            time.sleep(pause)
     if not source.matches(content):
         raise OSError("what the server sent does not match the checksum.")
     write_atomically(path, content)
+
+
+def _diagnosis(error: OSError) -> tuple[str, bool]:
+    """Say why a request failed, and whether another attempt may succeed."""
+    from requests import exceptions
+
+    if isinstance(error, exceptions.ProxyError):  # Its text may hold the proxy's password.
+        return "the proxy refused or cannot be reached: check HTTPS_PROXY and NO_PROXY.", False
+    if isinstance(error, exceptions.SSLError):
+        return (
+            "no secure connection was made, as the certificate or the handshake was rejected. If "
+            "your network signs certificates itself, set REQUESTS_CA_BUNDLE to its own."
+        ), False
+    if isinstance(error, exceptions.HTTPError) and error.response is not None:
+        status = error.response.status_code
+        return f"the server answered {status} {error.response.reason}.", status in (
+            408,
+            429,
+        ) or status >= 500
+    if isinstance(error, exceptions.ConnectionError | exceptions.Timeout):
+        return "the server cannot be reached.", True
+    return str(error), isinstance(error, exceptions.ChunkedEncodingError)
 
 
 def _receive(address: str, title: str) -> bytes:
@@ -106,16 +141,13 @@ def _receive(address: str, title: str) -> bytes:
     content = bytearray()
     # Uncompressed, so that the announced length is the one that the bar counts up to.
     headers = {"Accept-Encoding": "identity"}
-    try:
-        with requests.get(address, headers=headers, stream=True, timeout=TIMEOUT_SECONDS) as reply:
-            reply.raise_for_status()
-            size = int(reply.headers.get("Content-Length", 0)) or None
-            columns = (*Progress.get_default_columns(), DownloadColumn())
-            with Progress(*columns, console=Console(stderr=True)) as bars:
-                bar = bars.add_task(title, total=size)
-                for chunk in reply.iter_content(1 << 16):
-                    content += chunk
-                    bars.advance(bar, len(chunk))
-    except requests.ConnectionError as error:
-        raise OSError("the server cannot be reached.") from error
+    with requests.get(address, headers=headers, stream=True, timeout=TIMEOUT_SECONDS) as reply:
+        reply.raise_for_status()
+        size = int(reply.headers.get("Content-Length", 0)) or None
+        columns = (*Progress.get_default_columns(), DownloadColumn())
+        with Progress(*columns, console=Console(stderr=True)) as bars:
+            bar = bars.add_task(title, total=size)
+            for chunk in reply.iter_content(1 << 16):
+                content += chunk
+                bars.advance(bar, len(chunk))
     return bytes(content)

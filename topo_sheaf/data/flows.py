@@ -1,15 +1,17 @@
 """Classifying whole edge flows, and a task of that kind."""
 
 from dataclasses import dataclass, field
-from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from topo_sheaf.data.dataset import Dataset
-from topo_sheaf.data.splits import Split, stratified_splits
 from topo_sheaf.lifting import from_simplices
+from topo_sheaf.tasks.classes import classification
+from topo_sheaf.tasks.flows import Flows
+from topo_sheaf.tasks.splits import Split, stratified_splits
+from topo_sheaf.tasks.task import Task
 
 SIDE, HOLES = 8, (18, 45)
 RIM = np.array([1, SIDE + 1, SIDE, -1, -SIDE - 1, -SIDE])
@@ -39,31 +41,9 @@ class FlowDataset(Dataset):
     batch: Tensor = field(kw_only=True)
     labels: Tensor = field(kw_only=True)
 
-    def _check_data(self) -> None:
-        n_edges, n_flows = len(self.complex.edges), len(self.labels)
-        if self.flows.ndim != 2 or len(self.flows) != n_edges or self.batch.shape != (n_edges,):
-            raise ValueError(
-                f"flows has shape {tuple(self.flows.shape)} and batch {tuple(self.batch.shape)}, "
-                f"but expected ({n_edges}, in_channels) and ({n_edges},): one row for each edge."
-            )
-        if self.batch.unique().tolist() != list(range(n_flows)):
-            raise ValueError(f"batch must use each of the numbers 0 to {n_flows - 1}, one a label.")
-
-    @property
-    def features(self) -> Tensor:
-        """The flows."""
-        return self.flows
-
-    @property
-    def y(self) -> Tensor:
-        """Each flow's class number."""
-        return self.labels
-
-    def normalized(self, norm: str = "l1") -> Self:
-        """Refuse: dividing by row sums would leave only the signs of a flow."""
-        raise ValueError(
-            f"{self.name} has flows, not node features: drop normalize_features and feature_norm."
-        )
+    def _make_task(self) -> Task:
+        flows = Flows(self.complex, self.flows, self.batch, len(self.labels))
+        return classification(flows, self.labels, self.splits, self.metric, self.balance_classes)
 
 
 def trajectories(max_rank: int = 1) -> FlowDataset:

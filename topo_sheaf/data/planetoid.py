@@ -9,8 +9,8 @@ from scipy.sparse import csr_matrix
 
 from topo_sheaf.data.dataset import Dataset
 from topo_sheaf.data.download import Folder, open_files
-from topo_sheaf.data.splits import PARTS, Split
 from topo_sheaf.lifting import from_edges
+from topo_sheaf.tasks.splits import PARTS, Split
 
 # All that the files refer to, by the names it had when they were written.
 CONTAINERS = {

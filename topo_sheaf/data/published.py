@@ -7,8 +7,8 @@ import torch
 
 from topo_sheaf.data.dataset import Dataset
 from topo_sheaf.data.download import Folder, open_files
-from topo_sheaf.data.splits import PARTS, Split, stratified_splits
 from topo_sheaf.lifting import from_edges, from_simplices
+from topo_sheaf.tasks.splits import PARTS, Split, stratified_splits
 
 SCORED_BY_AUC = ("minesweeper", "tolokers", "questions")
 
@@ -20,7 +20,8 @@ def heterophilous(name: str, max_rank: int, folder: Folder) -> Dataset:
         x, y, edges = arrays["node_features"], arrays["node_labels"], arrays["edges"]
         splits = _splits(arrays)
     cx = from_edges(edges, len(y), max_rank, x=x, y=y)
-    return Dataset(cx, splits, "roc_auc" if name in SCORED_BY_AUC else "accuracy", name)
+    metric = "roc_auc" if name in SCORED_BY_AUC else "accuracy"
+    return Dataset(cx, splits, metric, name, balance_classes=False)
 
 
 def cornell_2020(name: str, max_rank: int, folder: Folder) -> Dataset:

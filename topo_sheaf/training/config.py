@@ -21,6 +21,7 @@ class Model(NamedTuple):
     constructor: str
     options: tuple[str, ...] = ()
     without: tuple[str, ...] = ()
+    task: str = "node"
 
 
 _SIMPLICIAL = ("orthogonal", "flat", "defect_weight")
@@ -34,7 +35,7 @@ MODELS = {
     "mixed": Model("topo_sheaf.interop:MixedNetwork", options=("max_rank",)),
     "sheaf_hsn": Model("topo_sheaf.nn:SheafHSN", options=("orthogonal", "gate")),
     "simplicial": Model("topo_sheaf.nn:SimplicialNodeClassifier", options=_SIMPLICIAL),
-    "flow": Model("topo_sheaf.nn:FlowClassifier", options=_SIMPLICIAL),
+    "flow": Model("topo_sheaf.nn:FlowClassifier", options=_SIMPLICIAL, task="flow"),
     "continuous": Model(
         "topo_sheaf.nn:ContinuousNSD",
         options=(

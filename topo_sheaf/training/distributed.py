@@ -1,4 +1,4 @@
-"""The processes that ``torchrun`` starts. Started any other way, a process is a team of one."""
+"""The processes that ``torchrun`` starts. Any other process has rank 0 and world size 1."""
 
 import atexit
 import os
@@ -15,18 +15,27 @@ def _has_group() -> bool:
     return dist.is_available() and dist.is_initialized()
 
 
-def team() -> tuple[int, int]:
-    """Return this process's number, which torch calls its rank, and how many there are."""
+def _is_launched() -> bool:
+    return {"RANK", "WORLD_SIZE", "MASTER_ADDR"} <= os.environ.keys()
+
+
+def process_rank() -> int:
+    """Return this process's number, from 0."""
     if _has_group():
-        return dist.get_rank(), dist.get_world_size()
-    if {"RANK", "WORLD_SIZE", "MASTER_ADDR"} <= os.environ.keys():
-        return int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
-    return 0, 1
+        return dist.get_rank()
+    return int(os.environ["RANK"]) if _is_launched() else 0
+
+
+def world_size() -> int:
+    """Return the number of processes."""
+    if _has_group():
+        return dist.get_world_size()
+    return int(os.environ["WORLD_SIZE"]) if _is_launched() else 1
 
 
 def join(device: torch.device, subgraphs: int) -> None:
     """Connect to the other processes, unless there are none or the caller has done so."""
-    if (count := team()[1]) > subgraphs:
+    if (count := world_size()) > subgraphs:
         raise ValueError(
             f"{count} processes cannot share {subgraphs} subgraphs a step: "
             f"set subgraphs to {count} or a multiple of it."

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Collection, Generator, Mapping, Sequence
+from collections.abc import Generator, Mapping
 from contextlib import closing, nullcontext
 from dataclasses import replace
 from functools import partial
@@ -14,17 +14,17 @@ from topo_sheaf._checks import check_count, check_option
 from topo_sheaf.data.catalog import dataset_names, load_dataset
 from topo_sheaf.data.dataset import Dataset
 from topo_sheaf.data.files import Files
-from topo_sheaf.data.flows import FlowDataset
 from topo_sheaf.training import distributed
 from topo_sheaf.training.config import Config, with_implied
-from topo_sheaf.training.fitting import Callback, History, evaluate, fit
-from topo_sheaf.training.manifest import Manifest
-from topo_sheaf.training.models import build_model, idle_settings
+from topo_sheaf.training.fitting import Callback, Checkpoint, History, fit_task, score_part
+from topo_sheaf.training.memory import check_memory
+from topo_sheaf.training.models import build_model, check_suits, idle_settings
 from topo_sheaf.training.presets import preset
 from topo_sheaf.training.progress import EpochBars
 from topo_sheaf.training.report import Report, SplitResult
-from topo_sheaf.training.run_folder import RunFolder
-from topo_sheaf.training.runs import Run
+from topo_sheaf.training.runs.folder import RunFolder
+from topo_sheaf.training.runs.manifest import Manifest
+from topo_sheaf.training.runs.run import Run
 from topo_sheaf.training.runtime import derive_seed, find_device, seeded
 from topo_sheaf.training.workers import run_tasks
 
@@ -38,6 +38,7 @@ def train(
     *,
     out: str | os.PathLike[str] | None = None,
     jobs: int | None = 1,
+    callback: Callback | None = None,
     progress: bool = False,
     **settings: Any,
 ) -> Report:
@@ -50,11 +51,14 @@ def train(
     config : Config, optional
         By default the data set's `preset`.
     out : path, optional
-        A folder that keeps each split as it ends, for `load_run`. If it holds this run already,
-        the run resumes; if it holds another, a FileExistsError is raised.
+        A folder that keeps the run, for `load_run`. If it holds this run already, the run
+        resumes from a recent epoch; if it holds another, a FileExistsError is raised.
     jobs : int or None
         How many splits train at once, in worker processes. None means one for each of torch's
         threads if the complex is small and on the CPU, and otherwise 1.
+    callback : callable, optional
+        Called with each `Epoch` of one split after another, and then of the control's. It may
+        raise to end the run. It runs in this process, so `jobs` must not be above 1.
     progress : bool
         Show progress on stderr.
     **settings
@@ -68,6 +72,8 @@ def train(
     [0, 1]
     """
     start = time.perf_counter()
+    if callback is not None and (jobs := 1 if jobs is None else jobs) != 1:
+        raise ValueError(f"A callback runs in this process, but jobs is {jobs}: set jobs=1.")
     config = config_for(data, config, settings)
     dataset = prepare(data, config)
     if (count := config.splits or len(dataset.splits)) > len(dataset.splits):
@@ -79,25 +85,31 @@ def train(
     if config.control and config.maps != "identity" and "maps" not in idle_settings(config):
         configs.append(replace(config, maps="identity", gate=None, control=False))
     plan = [(each, index) for each in configs for index in range(count)]
-    if together := config.batch_size is not None and distributed.team()[1] > 1:
-        distributed.join(find_device(config.device or "cpu"), config.subgraphs)
-        jobs, (out, progress) = 1, (None, False) if distributed.team()[0] else (out, progress)
+    device = find_device(config.device or "cpu")
+    if together := config.batch_size is not None and distributed.world_size() > 1:
+        distributed.join(device, config.subgraphs)
+        jobs, (out, progress) = 1, (None, False) if distributed.process_rank() else (out, progress)
+    jobs, n_threads = share_cores(dataset, device, jobs, len(plan))
+    check_memory(dataset.task, config, jobs, len(plan))
     claim = nullcontext() if out is None else RunFolder.claim(out, Manifest.of(dataset, config))
     with claim as folder:
-        done = folder.resume([each for each, _ in plan]) if folder else {}
+        done = folder.resume(dataset.task, [each for each, _ in plan]) if folder else {}
         done = distributed.from_first(done) if together else done
         resumed = len(done)
-        with closing(train_splits(dataset, plan, jobs, progress, skip={*done})) as trained:
+        todo = {position: step for position, step in enumerate(plan) if position not in done}
+        keys = dataset.task.examples.keys() if folder else None
+        trained = _train_splits(dataset, todo, folder, (jobs, n_threads), progress, callback)
+        with closing(trained):
             for position, result in trained:
                 done[position] = result
-                if folder:
-                    folder.save(position, result)
+                if folder and keys is not None:
+                    folder.save(position, result, keys[dataset.splits[result.split].train])
         results = tuple(done[position] for position in range(len(plan)))
         seconds = time.perf_counter() - start
         control = Report(dataset, configs[1], results[count:], seconds) if configs[1:] else None
         report = Report(dataset, config, results[:count], seconds, control)
         if folder and (resumed < len(plan) or not folder.is_finished()):
-            run = Run(folder.manifest, dict(enumerate(report.splits)))
+            run = Run.of(report, folder.manifest)
             folder.finish(report, run.predict(dataset))
     return report
 
@@ -119,58 +131,65 @@ def prepare(data: str | Files | Dataset, config: Config) -> Dataset:
 
         data = read_dataset(data, config.max_rank)
     dataset = data if isinstance(data, Dataset) else load_dataset(data, config.max_rank)
-    if (has_flows := isinstance(dataset, FlowDataset)) != (config.model == "flow"):
-        raise ValueError(
-            f"{dataset.name} classifies {'edge flows' if has_flows else 'nodes'}, which the model "
-            f"{config.model!r} does not: choose "
-            + ("'flow', the simplicial sheaf network for flows." if has_flows else "another model.")
-        )
+    check_suits(config.model, dataset.task.examples, dataset.name)
     return dataset.normalized(config.feature_norm) if config.normalize_features else dataset
 
 
 def train_split(
-    dataset: Dataset, config: Config, index: int, callback: Callback | None = None
+    dataset: Dataset,
+    config: Config,
+    index: int,
+    callback: Callback | None = None,
+    checkpoint: Checkpoint | None = None,
 ) -> SplitResult:
     """Build, fit and score a model on split `index` of a data set that `prepare` returned.
 
-    Its randomness depends on ``config.seed`` and `index` alone. `callback` is `fit`'s.
+    Its randomness depends on ``config.seed`` and `index` alone. `callback` is called with each
+    `Epoch`, and `checkpoint` keeps the state from which an interrupted split resumes.
     """
     start = time.perf_counter()
-    model, history = fit_split(dataset, config, index, callback)
-    test = evaluate(model, dataset, index, chunk_size=config.chunk_size)
-    return SplitResult(index, test, time.perf_counter() - start, history, model)
+    model, history = fit_split(dataset, config, index, callback, checkpoint)
+    test, tally = score_part(model, dataset.task, dataset.splits[index], "test", config.chunk_size)
+    return SplitResult(index, test, time.perf_counter() - start, history, model, tally)
 
 
 def fit_split(
-    dataset: Dataset, config: Config, index: int, callback: Callback | None = None
+    dataset: Dataset,
+    config: Config,
+    index: int,
+    callback: Callback | None = None,
+    checkpoint: Checkpoint | None = None,
 ) -> tuple[torch.nn.Module, History]:
-    """Act as `train_split`, but leave the test nodes alone."""
+    """Build and fit a model on split `index`, without reading its test part."""
     split = dataset.split(index)
     seed = derive_seed(config.seed, index)
     with seeded(seed, torch.device("cpu")):
-        model = build_model(config, dataset.in_channels, dataset.n_classes)
-    return model, fit(model, dataset, split, config, callback=callback, seed=seed)
+        model = build_model(config, dataset.in_channels, dataset.task.target.n_outputs)
+    config = replace(config, seed=seed)
+    return model, fit_task(model, dataset.task, split, config, callback, checkpoint)
 
 
-def train_splits(
+def _train_splits(
     dataset: Dataset,
-    plan: Sequence[tuple[Config, int]],
-    jobs: int | None,
+    todo: Mapping[int, tuple[Config, int]],
+    folder: RunFolder | None,
+    cores: tuple[int, int],
     progress: bool,
-    skip: Collection[int] = (),
+    callback: Callback | None,
 ) -> Generator[tuple[int, SplitResult], None, None]:
-    """Train each (config, split number) of `plan`, and yield its position and result as it ends.
-
-    The positions in `skip` are left out. The others get the threads that they would have had.
-    """
-    first = plan[0][0]
-    jobs, n_threads = share_cores(dataset, find_device(first.device or "cpu"), jobs, len(plan))
-    todo = {position: step for position, step in enumerate(plan) if position not in skip}
-    tasks = [partial(train_split, dataset, config, index) for config, index in todo.values()]
-    titles = [f"{'split' if each is first else 'control'} {index}" for each, index in todo.values()]
-    jobs = min(jobs, len(tasks))
-    with EpochBars(first.epochs, progress) as bars:
-        results = run_tasks(tasks, jobs, n_threads, lambda at, epoch: bars.show(titles[at], epoch))
+    """Train each (config, split number) of `todo`, and yield its position and result as it ends."""
+    if not todo:
+        return
+    tasks = [
+        partial(train_split, dataset, *step, checkpoint=folder.checkpoint(at) if folder else None)
+        for at, step in todo.items()
+    ]
+    titles = [f"{'split' if at == index else 'control'} {index}" for at, (_, index) in todo.items()]
+    jobs, n_threads = min(cores[0], len(tasks)), cores[1]
+    with EpochBars(next(iter(todo.values()))[0].epochs, progress) as bars:
+        results = run_tasks(
+            tasks, jobs, n_threads, lambda at, epoch: bars.show(titles[at], epoch), callback
+        )
         with closing(results):
             for at, result in results:
                 yield list(todo)[at], result  # First, so that a split is saved once it is shown.

@@ -2,26 +2,31 @@
 
 import copy
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy
 
 from topo_sheaf._checks import check_option
 from topo_sheaf.core.complex import Complex
 from topo_sheaf.data.dataset import Dataset
-from topo_sheaf.data.splits import PARTS, Split
 from topo_sheaf.nn import map_parameters
+from topo_sheaf.tasks.splits import PARTS, Split
+from topo_sheaf.tasks.task import Task
+from topo_sheaf.training import distributed
 from topo_sheaf.training.batches import MiniBatch
 from topo_sheaf.training.config import FitConfig
-from topo_sheaf.training.distributed import team
-from topo_sheaf.training.metrics import SCORES
 from topo_sheaf.training.progress import EpochBars
-from topo_sheaf.training.runtime import derive_seed, find_device, seeded
-from topo_sheaf.training.steps import FullBatch, Predictor, constant
+from topo_sheaf.training.runtime import (
+    derive_seed,
+    find_device,
+    generator_states,
+    seeded,
+    set_generator_states,
+)
+from topo_sheaf.training.steps import FullBatch, Predictor
 
 
 class Epoch(NamedTuple):
@@ -44,7 +49,25 @@ class History:
     epochs: tuple[Epoch, ...] = field(repr=False)
 
 
-@torch.inference_mode(False)
+class TrainingState(NamedTuple):
+    """All that decides the rest of a training: the epochs so far, and named tensors.
+
+    The tensors are the weights, the best weights, Adam's moments and the random generators.
+    """
+
+    history: History
+    tensors: dict[str, Tensor]
+
+
+class Checkpoint(Protocol):
+    """A place that keeps a recent `TrainingState`."""
+
+    def load(self) -> TrainingState | None: ...
+    def is_due(self) -> bool: ...
+    def save(self, state: TrainingState) -> None: ...
+    def discard(self) -> None: ...
+
+
 def fit(
     model: nn.Module,
     data: Dataset | Complex,
@@ -55,7 +78,7 @@ def fit(
     progress: bool = False,
     **settings: Any,
 ) -> History:
-    """Train a node classifier with Adam, stopping early on the validation nodes.
+    """Train a model with Adam, stopping early on the validation nodes.
 
     The model is left in evaluation mode with the weights of its best epoch, even if training is
     interrupted. Test labels are never used, and torch's random state is left as it was. The
@@ -98,30 +121,52 @@ def fit(
     """
     config = replace(config or FitConfig(), **settings)
     dataset = _as_dataset(data)
-    split = dataset.split(split)
+    progress = progress and (config.batch_size is None or distributed.process_rank() == 0)
+    with EpochBars(config.epochs, progress) as bars:
+
+        def watch(epoch: Epoch) -> None:
+            bars.show("training", epoch.number)
+            if callback is not None:
+                callback(epoch)
+
+        return fit_task(model, dataset.task, dataset.split(split), config, watch)
+
+
+@torch.inference_mode(False)
+def fit_task(
+    model: nn.Module,
+    task: Task,
+    split: Split,
+    config: FitConfig,
+    callback: Callback | None = None,
+    checkpoint: Checkpoint | None = None,
+) -> History:
+    """Train `model` on one split of a task, resuming from `checkpoint` and saving to it."""
     if config.device is not None:
         model.to(find_device(config.device))
-    steps = (FullBatch if config.batch_size is None else MiniBatch)(model, dataset, config)
-    progress = progress and (config.batch_size is None or team()[0] == 0)
-    epochs: list[Epoch] = []
-    best, weights = None, None
-    with seeded(derive_seed(config.seed), steps.device), EpochBars(config.epochs, progress) as bars:
+    training = _Training(model, task, split, config)
+    with seeded(derive_seed(config.seed), training.steps.device):
+        state = None if checkpoint is None else checkpoint.load()
+        state = state if config.batch_size is None else distributed.from_first(state)
+        if state is not None:
+            training.restore(state)
         try:
-            for epoch in _epochs(steps, split, str(dataset.metric), config):
-                epochs.append(epoch)
-                if best is None or _merit(epoch, config) > _merit(best, config):
-                    best, weights = epoch, _snapshot(model)
-                bars.show("training", epoch.number)
+            while not training.is_over():
+                epoch = training.run_epoch()
+                if checkpoint is not None and checkpoint.is_due():
+                    checkpoint.save(training.state())
                 if callback is not None:
                     callback(epoch)
-                if config.schedule == "constant" and epoch.number - best.number >= config.patience:
-                    break
+        except FloatingPointError:
+            if checkpoint is not None:  # Resuming would diverge again.
+                checkpoint.discard()
+            raise
         finally:
-            if weights is not None:
-                model.load_state_dict(weights)
+            if training.epochs:
+                model.load_state_dict(training.best_weights)
             model.zero_grad()
             model.eval()
-    return History(best or epochs[0], tuple(epochs))
+    return training.history()
 
 
 def evaluate(
@@ -145,14 +190,19 @@ def evaluate(
     """
     check_option("part", part, PARTS)
     dataset = _as_dataset(data)
-    predictor = Predictor.on(model, dataset, chunk_size)
-    rows = getattr(dataset.split(split), part).to(predictor.device)
+    return score_part(model, dataset.task, dataset.split(split), part, chunk_size)[0]
+
+
+def score_part(
+    model: nn.Module, task: Task, split: Split, part: str, chunk_size: int | None
+) -> tuple[float, Tensor]:
+    """Return a model's score on one part of a split, and the tally for the target's details."""
+    rows = getattr(split, part)
     if not len(rows):
         raise ValueError(f"The split has no {part} nodes: score another part.")
-    logits = predictor().index_select(0, rows)
-    if not logits.isfinite().all():
-        raise FloatingPointError("The logits are not finite: check the weights and the features.")
-    return SCORES[str(dataset.metric)](logits, dataset.y.to(rows.device)[rows])
+    outputs = Predictor.on(model, task, chunk_size).finite(rows)
+    y = task.y.to(outputs.device)[rows.to(outputs.device)]
+    return task.target.metric.score(outputs, y), task.target.tally(outputs, y)
 
 
 def _as_dataset(data: Dataset | Complex) -> Dataset:
@@ -164,26 +214,77 @@ def _as_dataset(data: Dataset | Complex) -> Dataset:
     return data if isinstance(data, Dataset) else Dataset(data)
 
 
-def _epochs(
-    steps: FullBatch | MiniBatch, split: Split, metric: str, config: FitConfig
-) -> Iterator[Epoch]:
-    optimizer = _adam(steps.model, config)
-    train, val = constant(split.train).to(steps.device), split.val.to(steps.device)
-    y = steps.y[val]
-    optimizer.zero_grad()
-    for number in range(1, config.epochs + 1):
-        train_loss = 0.0
-        for group in optimizer.param_groups:
-            group["lr"] = _rate(config, number)
-        for loss in steps.gradients(train, number):
+class _Training:
+    """A model in training, with its optimizer, its epochs so far and the best of them."""
+
+    def __init__(self, model: nn.Module, task: Task, split: Split, config: FitConfig) -> None:
+        self.model, self.config, self.metric = model, config, task.target.metric
+        kind = FullBatch if config.batch_size is None else MiniBatch
+        self.steps = kind(model, task, split.train, config)
+        self.val = split.val.to(self.steps.device)
+        self.val_y = task.y.to(self.steps.device)[self.val]
+        self.val_loss = task.target.loss(self.val_y)
+        self.optimizer = _adam(model, config)
+        self.optimizer.zero_grad()
+        self.epochs: list[Epoch] = []
+        self.best = 0  # The position of the best among the epochs.
+        self.best_weights: dict[str, Any] = {}
+
+    def run_epoch(self) -> Epoch:
+        """Take an epoch's steps, validate, and keep the weights if they are the best so far."""
+        number, train_loss = len(self.epochs) + 1, 0.0
+        for group in self.optimizer.param_groups:
+            group["lr"] = _rate(self.config, number)
+        for loss in self.steps.gradients(number):
             train_loss += _finite(loss, "training", number)
-            if config.clip is not None:
-                nn.utils.clip_grad_norm_(steps.model.parameters(), config.clip)
-            optimizer.step()
-            optimizer.zero_grad()
-        logits = steps.predict(val)
-        val_loss = _finite(cross_entropy(logits, y).item(), "validation", number)
-        yield Epoch(number, train_loss, val_loss, SCORES[metric](logits, y))
+            if self.config.clip is not None:
+                nn.utils.clip_grad_norm_(self.model.parameters(), self.config.clip)
+            self.optimizer.step()
+            self.optimizer.zero_grad()
+        outputs = self.steps.predict(self.val)
+        val_loss = _finite(self.val_loss(outputs, self.val_y).item(), "validation", number)
+        epoch = Epoch(number, train_loss, val_loss, self.metric.score(outputs, self.val_y))
+        if not self.epochs or self._merit(epoch) > self._merit(self.epochs[self.best]):
+            self.best_weights, self.best = _snapshot(self.model), len(self.epochs)
+        self.epochs.append(epoch)
+        return epoch
+
+    def _merit(self, epoch: Epoch) -> tuple[float, ...]:
+        score, fit = self.metric.merit(epoch.val_score), -epoch.val_loss
+        return {"score": (score,), "loss": (fit,), "both": (score, fit)}[self.config.select_by]
+
+    def is_over(self) -> bool:
+        """Whether the epochs or, at a constant learning rate, the patience have run out."""
+        waited = len(self.epochs) - 1 - self.best
+        is_stale = self.config.schedule == "constant" and waited >= self.config.patience
+        return is_stale or len(self.epochs) >= self.config.epochs
+
+    def history(self) -> History:
+        return History(self.epochs[self.best], tuple(self.epochs))
+
+    def state(self) -> TrainingState:
+        groups = {
+            "model": self.model.state_dict(),
+            "best": self.best_weights,
+            "random": dict(enumerate(generator_states(self.steps.device))),
+            **{
+                f"adam{at}": moments for at, moments in self.optimizer.state_dict()["state"].items()
+            },
+        }
+        tensors = {f"{group}.{k}": v for group, each in groups.items() for k, v in each.items()}
+        return TrainingState(self.history(), tensors)
+
+    def restore(self, state: TrainingState) -> None:
+        groups: dict[str, dict[str, Tensor]] = {}
+        for name, tensor in state.tensors.items():
+            group, _, key = name.partition(".")
+            groups.setdefault(group, {})[key] = tensor
+        self.model.load_state_dict(groups.pop("model"))
+        self.best_weights, random = groups.pop("best"), groups.pop("random")
+        set_generator_states([random[key] for key in sorted(random)], self.steps.device)
+        moments = {int(group.removeprefix("adam")): each for group, each in groups.items()}
+        self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": moments})
+        self.epochs, self.best = list(state.history.epochs), state.history.best.number - 1
 
 
 def _adam(model: nn.Module, config: FitConfig) -> torch.optim.Adam:
@@ -213,11 +314,6 @@ def _finite(loss: float, kind: str, number: int) -> float:
             "Lower the learning rate, and check the features for huge or missing values."
         )
     return loss
-
-
-def _merit(epoch: Epoch, config: FitConfig) -> tuple[float, ...]:
-    score, fit = epoch.val_score, -epoch.val_loss
-    return {"score": (score,), "loss": (fit,), "both": (score, fit)}[config.select_by]
 
 
 def _snapshot(model: nn.Module) -> dict[str, Any]:

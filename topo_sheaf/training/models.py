@@ -7,6 +7,7 @@ from pkgutil import resolve_name
 from torch import nn
 
 from topo_sheaf._checks import check_option
+from topo_sheaf.tasks.task import Examples
 from topo_sheaf.training.config import MODELS, Config, ModelConfig
 
 # What ``input_dropout=None`` means. Many features, such as words, overfit without dropout, while
@@ -16,7 +17,7 @@ WIDE, WIDE_DROPOUT = 100, 0.6
 
 def _settings_taken(model: str) -> set[str]:
     check_option("model", model, MODELS)
-    constructor, options, without = MODELS[model]
+    constructor, options, without, _ = MODELS[model]
     return {*inspect.signature(resolve_name(constructor)).parameters, *options} - {*without}
 
 
@@ -33,6 +34,16 @@ def idle_settings(config: Config) -> set[str]:
     from topo_sheaf.interop.layers import settings_taken
 
     return unused | ({"maps", "stalk_dim", "fixed"} - settings_taken(config.layers))
+
+
+def check_suits(model: str, examples: Examples, holder: str) -> None:
+    """Raise unless the model called `model` makes predictions for this kind of example."""
+    if MODELS[model].task != examples.kind:
+        suitable = ", ".join(repr(k) for k, entry in MODELS.items() if entry.task == examples.kind)
+        raise ValueError(
+            f"{holder} needs a prediction for each {examples.kind}, but the model {model!r} makes "
+            f"one for each {MODELS[model].task}. For this data, train one of: {suitable}."
+        )
 
 
 def build_model(config: Config, in_channels: int, out_channels: int) -> nn.Module:

@@ -1,12 +1,15 @@
 """The results of a run."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from statistics import fmean, pstdev
 from typing import Any
 
-from torch import nn
+from torch import Tensor, nn
 
 from topo_sheaf.data.dataset import Dataset
+from topo_sheaf.tasks.metrics import Metric
+from topo_sheaf.tasks.task import Details
 from topo_sheaf.training.config import Config
 from topo_sheaf.training.fitting import History
 from topo_sheaf.training.models import idle_settings, unused_settings
@@ -14,13 +17,17 @@ from topo_sheaf.training.models import idle_settings, unused_settings
 
 @dataclass(frozen=True)
 class SplitResult:
-    """A model trained on one split, and its test score in percent."""
+    """A model trained on one split, and its test score in percent.
+
+    `tally` has the sums behind the report's per-class figures. A loaded run has none.
+    """
 
     split: int
     test: float
     seconds: float
     history: History
     model: nn.Module = field(repr=False)
+    tally: Tensor | None = field(default=None, repr=False, compare=False)
 
     @property
     def val(self) -> float:
@@ -77,6 +84,27 @@ class Report:
         return pstdev(result.test for result in self.splits)
 
     @property
+    def metric(self) -> Metric:
+        """What the scores measure."""
+        return self.dataset.task.target.metric
+
+    @cached_property
+    def baseline(self) -> float:
+        """The mean test score of the constant predictor, which says the largest training class."""
+        return self.dataset.task.baseline(len(self.splits), "test")
+
+    @property
+    def beats_baseline(self) -> bool:
+        """Whether the model leads the constant predictor by more than the spread of its scores."""
+        return beats(self.metric, self.test_mean, self.baseline, self.test_std)
+
+    @property
+    def details(self) -> Details:
+        """Under "per_class", each class's figures over the test parts of all the splits."""
+        tallies = [result.tally for result in self.splits if result.tally is not None]
+        return self.dataset.task.target.details(sum(tallies[1:], tallies[0])) if tallies else {}
+
+    @property
     def title(self) -> str:
         """The model's name, with its kind of maps if it has any."""
         has_maps = "maps" not in idle_settings(self.config)
@@ -92,6 +120,10 @@ class Report:
             "test_mean": self.test_mean,
             "test_std": self.test_std,
             "val_mean": self.val_mean,
+            "baseline": self.baseline,
+            "beats_baseline": self.beats_baseline,
+            **self.details,
+            "read": self.dataset.read and self.dataset.read.to_dict(),
             "seconds": self.seconds,
             "splits": [result.to_dict() for result in self.splits],
             "config": {key: value for key, value in vars(self.config).items() if key not in unused},
@@ -101,5 +133,21 @@ class Report:
     def __repr__(self) -> str:
         return (
             f"Report({self.dataset.name}, {self.title}: test {self.dataset.metric} "
-            f"{self.test_mean:.2f} ± {self.test_std:.2f}, splits: {len(self.splits)})"
+            f"{self.test_mean:.2f} ± {self.test_std:.2f}, "
+            f"{comparison(self.baseline, self.beats_baseline, self.details)}, "
+            f"splits: {len(self.splits)})"
         )
+
+
+def beats(metric: Metric, score: float, baseline: float, spread: float = 0.0) -> bool:
+    """Whether `score` is better than `baseline` by more than `spread`, and than rounding."""
+    return metric.merit(score) - metric.merit(baseline) > spread + 1e-9
+
+
+def comparison(baseline: float, is_beaten: bool, details: Details) -> str:
+    """Sum up the constant predictor's score and the recall of the worst classes, for a repr."""
+    text = f"{'' if is_beaten else 'no better than the '}constant predictor: {baseline:.2f}"
+    rows = [row for row in details.get("per_class", ()) if row["recall"] is not None]
+    lowest = sorted(rows, key=lambda row: row["recall"])[:3]
+    recalls = ", ".join(f"{row['class']!r} {row['recall']:.1f}" for row in lowest)
+    return text + (f", {'lowest ' * (len(rows) > 3)}recall: {recalls}" if rows else "")

@@ -6,18 +6,18 @@ from typing import Self
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy
 
 from topo_sheaf._checks import check_count
 from topo_sheaf.core.complex import Complex
 from topo_sheaf.core.graph import Graph
-from topo_sheaf.data.dataset import Dataset
-from topo_sheaf.data.flows import FlowDataset
 from topo_sheaf.linalg.sparse import SPARSE_DENSITY
 from topo_sheaf.nn import NSD
+from topo_sheaf.tasks.nodes import Nodes
+from topo_sheaf.tasks.task import Examples, Loss, Task
 from topo_sheaf.training.chunks import chunked_logits, is_ours, obstacle, trains_in_chunks
 from topo_sheaf.training.config import FitConfig
 from topo_sheaf.training.edge_sums import EdgeChunks
+from topo_sheaf.training.runtime import check_supported
 
 # Unless told, a graph goes in chunks of this many edges: for prediction if it has more than the
 # first count, and for full-batch training, which reuses its matrices, if more than the second.
@@ -75,26 +75,29 @@ def _checked(logits: object, shape: tuple[int, int] | None) -> Tensor:
 class Objective(nn.Module):
     """A model's training loss. As a module, it lets DistributedDataParallel see the penalty too."""
 
-    def __init__(self, model: nn.Module) -> None:
+    def __init__(self, model: nn.Module, loss: Loss) -> None:
         super().__init__()
-        self.model = model
+        self.model, self.loss = model, loss
 
     def forward(self, logits: Callable[[], Tensor], rows: Tensor, y: Tensor) -> Tensor:
-        """Run the model by calling `logits`, and compare `rows` with their classes `y`."""
-        loss = cross_entropy(logits().index_select(0, rows), y)
+        """Run the model by calling `logits`, and compare `rows` with their targets `y`."""
+        loss = self.loss(logits().index_select(0, rows), y)
         penalty = getattr(self.model, "penalty", None)
         return loss if penalty is None else loss + penalty()
 
 
 class Predictor:
-    """A model bound to a complex. The same tensors go in at every call, so caches hold."""
+    """A model bound to examples. The same tensors go in at every call, so caches hold."""
 
-    def __init__(self, model: nn.Module, cx: Complex, x_0: Tensor, chunk_size: int | None) -> None:
-        self.model, self.cx, self.x_0 = model, cx, constant(x_0)
-        like = next(model.parameters(), x_0)
+    def __init__(
+        self, model: nn.Module, examples: Examples, n_outputs: int | None, chunk_size: int | None
+    ) -> None:
+        cx, like = examples.complex, next(model.parameters(), examples.features)
+        check_supported(like.device)
+        self.model, self.cx, self.x_0 = model, cx, constant(examples.features)
         self.device = like.device
-        self.shape: tuple[int, int] | None = None
-        self.batch: tuple[Tensor, ...] = ()
+        self.shape = None if n_outputs is None else (len(examples), n_outputs)
+        self.extra = tuple(constant(each).to(self.device) for each in examples.extra_inputs)
         if chunk_size is not None:
             check_count("chunk_size", chunk_size)
         reason = obstacle(model)
@@ -110,18 +113,14 @@ class Predictor:
             self.chunks = EdgeChunks(cx, chunk_size, like)
 
     @classmethod
-    def on(cls, model: nn.Module, dataset: Dataset, chunk_size: int | None) -> Self:
-        """Bind a model to a data set, which says how many logits it must give."""
-        predictor = cls(model, dataset.complex, dataset.features, chunk_size)
-        predictor.shape = (len(dataset.y), dataset.n_classes)
-        if isinstance(dataset, FlowDataset):
-            predictor.batch = (constant(dataset.batch).to(predictor.device),)
-        return predictor
+    def on(cls, model: nn.Module, task: Task, chunk_size: int | None) -> Self:
+        """Bind a model to a task, which says how many outputs it must give."""
+        return cls(model, task.examples, task.target.n_outputs, chunk_size)
 
     @cached_property
     def inputs(self) -> tuple[object, ...]:
         """The model's arguments for the whole complex."""
-        return _lean_inputs(self.model, self.cx, self.x_0) + self.batch
+        return _lean_inputs(self.model, self.cx, self.x_0) + self.extra
 
     @cached_property
     def features(self) -> Tensor:
@@ -137,6 +136,15 @@ class Predictor:
         if self.chunks is None:
             return self.whole()
         return _checked(chunked_logits(self.model, self.features, self.chunks), self.shape)
+
+    def finite(self, rows: Tensor | None = None) -> Tensor:
+        """Return the logits of `rows`, or all, in evaluation mode. Raise if any is not finite."""
+        logits = self() if rows is None else self().index_select(0, rows.to(self.device))
+        if not logits.isfinite().all():
+            raise FloatingPointError(
+                "The logits are not finite: check the weights, and the features for huge values."
+            )
+        return logits
 
     def __call__(self) -> Tensor:
         """Return all logits in evaluation mode, and leave the model in the mode it was in."""
@@ -171,30 +179,29 @@ def predict_logits(model: nn.Module, cx: Complex, chunk_size: int | None = None)
     >>> torch.allclose(predict_logits(model, cx, 10), predict_logits(model, cx), atol=1e-6)
     True
     """
-    if cx.x_0 is None:
-        raise ValueError("The complex has no node features: lift it with x=, or use cx.replace.")
-    return Predictor(model, cx, cx.x_0, chunk_size)()
+    return Predictor(model, Nodes(cx), None, chunk_size)()
 
 
 class FullBatch:
-    """A model that takes one step an epoch, on the whole complex."""
+    """A model that takes one step an epoch, on the whole complex, for the training `rows`."""
 
-    def __init__(self, model: nn.Module, dataset: Dataset, config: FitConfig) -> None:
-        self.model, self.objective = model, Objective(model)
-        self.predictor = Predictor.on(model, dataset, config.chunk_size)
+    def __init__(self, model: nn.Module, task: Task, rows: Tensor, config: FitConfig) -> None:
+        self.predictor = Predictor.on(model, task, config.chunk_size)
         in_chunks = trains_in_chunks(model)
-        is_large = len(dataset.complex.edges) > LARGE_TO_TRAIN
+        is_large = len(task.examples.complex.edges) > LARGE_TO_TRAIN
         if config.chunk_size is None and not (in_chunks and is_large):
             self.predictor.chunks = None
         self.logits = self.predictor.logits if in_chunks else self.predictor.whole
         self.device = self.predictor.device
-        self.y = dataset.y.to(self.device)
+        self.rows = constant(rows).to(self.device)
+        self.model, self.y = model, task.y.to(self.device)[self.rows]
+        self.objective = Objective(model, task.target.loss(self.y))
 
-    def gradients(self, rows: Tensor, epoch: int) -> Iterator[float]:
-        """Leave the gradients of the training loss on `rows` in the model, and yield the loss."""
+    def gradients(self, epoch: int) -> Iterator[float]:
+        """Leave the gradients of the training loss in the model, and yield the loss."""
         self.model.train()
         with torch.enable_grad():
-            loss = self.objective(self.logits, rows, self.y[rows])
+            loss = self.objective(self.logits, self.rows, self.y)
             loss.backward()
         yield loss.item()
 

@@ -7,19 +7,22 @@ from dataclasses import dataclass
 from typing import Self
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from topo_sheaf._checks import check_option
+from topo_sheaf._files import METRICS
 from topo_sheaf.core.complex import Complex
 from topo_sheaf.data.catalog import dataset_names, load_dataset
-from topo_sheaf.data.dataset import Dataset, row_normalized
+from topo_sheaf.data.dataset import Dataset
 from topo_sheaf.data.files import GraphFiles
-from topo_sheaf.data.flows import FlowDataset
+from topo_sheaf.tasks.nodes import Nodes
+from topo_sheaf.tasks.predictions import Predictions
+from topo_sheaf.tasks.task import Examples
 from topo_sheaf.training.config import Config
-from topo_sheaf.training.manifest import Manifest
-from topo_sheaf.training.predictions import Predictions
+from topo_sheaf.training.models import check_suits
 from topo_sheaf.training.report import Report, SplitResult
-from topo_sheaf.training.run_folder import METRICS, RunFolder
+from topo_sheaf.training.runs.folder import RunFolder
+from topo_sheaf.training.runs.manifest import Manifest
 from topo_sheaf.training.runtime import find_device
 from topo_sheaf.training.steps import Predictor
 
@@ -36,6 +39,8 @@ class Run:
         The settings, class names and feature encoding.
     splits : mapping of int to SplitResult
         The model, history and scores of each finished split.
+    trained : mapping of int to torch.Tensor
+        For each of those splits, hashes of the ids and features of the nodes it trained on.
 
     Examples
     --------
@@ -46,11 +51,15 @@ class Run:
 
     manifest: Manifest
     splits: Mapping[int, SplitResult]
+    trained: Mapping[int, Tensor]
 
     @classmethod
-    def of(cls, report: Report) -> Self:
+    def of(cls, report: Report, manifest: Manifest | None = None) -> Self:
         """Return the run that `train` has just made, whether or not it was saved."""
-        return cls(Manifest.of(report.dataset, report.config), dict(enumerate(report.splits)))
+        task, splits = report.dataset.task, dict(enumerate(report.splits))
+        keys = task.examples.keys()
+        trained = {index: keys[task.splits[index].train] for index in splits}
+        return cls(manifest or Manifest.of(report.dataset, report.config), splits, trained)
 
     @property
     def config(self) -> Config:
@@ -62,10 +71,14 @@ class Run:
         data: GraphFiles | Complex | Dataset | str | None = None,
         *,
         split: int | None = None,
+        all_splits: bool = False,
         device: str | None = None,
         chunk_size: int | None = None,
     ) -> Predictions:
-        """Give each node the mean of the probabilities from every split's model.
+        """Give each node the mean of the probabilities from the splits that did not train on it.
+
+        A node counts as one that was trained on if it has the same id and features. If every
+        split trained on it, it gets the mean of them all, and `Predictions.held_out` says so.
 
         Parameters
         ----------
@@ -74,6 +87,8 @@ class Run:
             data set that has such features already. By default the named data set trained on.
         split : int, optional
             Use the model of this split alone.
+        all_splits : bool
+            Average every split's model for every node, even those that trained on its label.
         device : str, optional
             Move the models there first.
         chunk_size : int, optional
@@ -81,30 +96,35 @@ class Run:
         """
         if split is not None:
             check_option("split", split, self.splits)
-        chosen = self.splits if split is None else [split]
-        models = [self.splits[index].model for index in chosen]
-        if device is not None:
-            models = [model.to(find_device(device)) for model in models]
-        source = self._read(data)
-        if (self.config.model == "flow") != isinstance(source, FlowDataset):
-            raise ValueError("The run and the data must both be of edge flows, or neither.")
-        cx, x = (
-            (source, source.x_0)
-            if isinstance(source, Complex)
-            else (source.complex, source.features)
-        )
-        if x is None or x.shape[1] != self.manifest.in_channels:
+        chosen = list(self.splits) if split is None else [split]
+        where = None if device is None else find_device(device)
+        examples, target = self._examples(self._read(data)), self.manifest.target
+        size = self.config.chunk_size if chunk_size is None else chunk_size
+
+        keys = examples.keys()
+        unseen = torch.stack([~torch.isin(keys, self.trained[index]) for index in chosen])
+        held_out = unseen.all(0) if all_splits else unseen.any(0)
+        votes = unseen | ~held_out
+        total = torch.zeros(())
+        for index, vote in zip(chosen, votes, strict=True):
+            model = self.splits[index].model.to(where)
+            values = target.decode(Predictor(model, examples, target.n_outputs, size).finite())
+            total = values.cpu().mul_(vote[:, None]).add_(total)
+        id_name = (self.manifest.schema or {}).get("id", "id")
+        mean = total.div_(votes.sum(0)[:, None])
+        return target.predictions(examples.ids, mean, id_name, None if unseen.all() else held_out)
+
+    def _examples(self, source: Complex | Dataset) -> Examples:
+        """Check that the models can read `source`, and normalise its features as in training."""
+        examples = Nodes(source) if isinstance(source, Complex) else source.task.examples
+        check_suits(self.config.model, examples, "The data")
+        if (width := examples.features.shape[1]) != self.manifest.in_channels:
             raise ValueError(
                 f"The run takes {self.manifest.in_channels} features a node, but the data has "
-                f"{0 if x is None else x.shape[1]}: give features like those it was trained on."
+                f"{width}: give features like those it was trained on."
             )
-        x = row_normalized(x, self.config.feature_norm) if self.config.normalize_features else x
-        batch = [source.batch] if isinstance(source, FlowDataset) else []
-        size = self.config.chunk_size if chunk_size is None else chunk_size
-        mean = sum((_probabilities(model, cx, x, batch, size) for model in models), torch.zeros(()))
-        ids = range(len(mean)) if batch else cx.nodes
-        id_name = (self.manifest.schema or {}).get("id", "id")
-        return Predictions(ids, self.manifest.class_names, mean / len(models), id_name)
+        config = self.config
+        return examples.normalized(config.feature_norm) if config.normalize_features else examples
 
     def _read(self, data: GraphFiles | Complex | Dataset | str | None) -> Complex | Dataset:
         saved, max_rank = self.manifest.schema, self.manifest.max_rank
@@ -140,17 +160,6 @@ class Run:
         return f"Run({manifest.dataset}, {self.config.model}, {done})"
 
 
-def _probabilities(
-    model: nn.Module, cx: Complex, x: Tensor, batch: list[Tensor], chunk_size: int | None
-) -> Tensor:
-    predictor = Predictor(model, cx, x, chunk_size)
-    predictor.batch = tuple(each.to(predictor.device) for each in batch)
-    logits = predictor()
-    if not logits.isfinite().all():
-        raise FloatingPointError("The logits are not finite: check the features for huge values.")
-    return logits.softmax(1).cpu()
-
-
 def load_run(folder: str | os.PathLike[str]) -> Run:
     """Load the run that ``train(..., out=folder)`` saved, or the splits that it has finished.
 
@@ -172,4 +181,7 @@ def load_run(folder: str | os.PathLike[str]) -> Run:
             absent = saved.file(min({*range(count)}.difference(present))).name
             raise FileNotFoundError(f"{problem}: {absent} is missing. {remedy}")
         log.warning(f"{problem}, so only those predict. {remedy}")
-    return Run(saved.manifest, {index: saved.load(index, config) for index in present})
+    results, trained = zip(*(saved.load(index, config) for index in present), strict=True)
+    return Run(
+        saved.manifest, *(dict(zip(present, each, strict=True)) for each in (results, trained))
+    )

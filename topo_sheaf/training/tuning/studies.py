@@ -20,11 +20,12 @@ except ImportError as error:
         "Tuning needs Optuna. In your clone of topo_sheaf, run: pip install -e '.[tune]'"
     ) from error
 from optuna.storages import BaseStorage, JournalStorage, RDBStorage
-from optuna.storages.journal import JournalFileBackend
+from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock
 from sqlalchemy import URL, make_url
 from sqlalchemy.exc import ArgumentError, SQLAlchemyError
 
-from topo_sheaf.training.manifest import changed_settings
+from topo_sheaf.tasks.metrics import Metric
+from topo_sheaf.training.runs.manifest import changed_settings
 
 Storage = str | os.PathLike[str] | None
 
@@ -35,7 +36,9 @@ _JOURNAL_START = b'{"op_code"'
 
 
 @contextmanager
-def open_study(storage: Storage, name: str, setup: dict[str, Any]) -> Iterator[optuna.Study]:
+def open_study(
+    storage: Storage, name: str, setup: dict[str, Any], metric: Metric
+) -> Iterator[optuna.Study]:
     """Create or join the study called `name`, unless it was begun with another `setup`.
 
     A failure of the database, here or in the block, becomes an OSError without the password.
@@ -48,7 +51,7 @@ def open_study(storage: Storage, name: str, setup: dict[str, Any]) -> Iterator[o
                 storage=None if storage is None else _connect(os.fspath(storage), stack),
                 pruner=optuna.pruners.MedianPruner(n_startup_trials=5, n_min_trials=3),
                 study_name=name,
-                direction="maximize",
+                direction="maximize" if metric.higher_is_better else "minimize",
                 load_if_exists=True,
             )
             _agree(study, json.loads(json.dumps(setup)))
@@ -94,8 +97,8 @@ def _journal(path: Path) -> JournalStorage:
                 f"{path} is not a journal of Optuna's, and a study would add to it: give a new "
                 "file, or sqlite:///FILE if it is a database."
             )
-    try:
-        return JournalStorage(JournalFileBackend(str(path)))
+    try:  # Optuna's default lock is a symbolic link, which a user of Windows may not make.
+        return JournalStorage(JournalFileBackend(str(path), JournalFileOpenLock(str(path))))
     except (ValueError, KeyError) as error:
         raise ValueError(f"The journal {path} is damaged ({error}): give a new file.") from error
 
@@ -125,8 +128,10 @@ def _agree(study: optuna.Study, setup: dict[str, Any]) -> None:
     saved = study.user_attrs.get(SETUP)
     if saved is None:
         changes = ["trials that another program made"]
+    elif saved.get("metric", setup["metric"]) != setup["metric"]:
+        changes = [f"metric {saved['metric']!r}, not {setup['metric']!r}"]
     elif saved["fingerprint"] != setup["fingerprint"]:
-        changes = [f"other data, from {saved['dataset']}"]
+        changes = [f"other data or another metric, from {saved['dataset']}"]
     else:
         changes = changed_settings(saved["config"], setup["config"])
         changes = changes or ["another search space"] * (saved["space"] != setup["space"])

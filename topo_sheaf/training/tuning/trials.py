@@ -4,13 +4,18 @@ from __future__ import annotations
 
 import time
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+import torch
+
 from topo_sheaf.data.dataset import Dataset
+from topo_sheaf.tasks.task import Details
 from topo_sheaf.training.config import Config
 from topo_sheaf.training.experiment import fit_split, prepare
-from topo_sheaf.training.fitting import Epoch
+from topo_sheaf.training.fitting import Epoch, score_part
+from topo_sheaf.training.memory import check_memory
+from topo_sheaf.training.report import beats, comparison
 
 if TYPE_CHECKING:
     import optuna
@@ -34,13 +39,15 @@ def validation_score(
     """Train on the first `n_splits` splits, and return the mean validation score.
 
     The pruner is asked after a tenth of the epochs, each time that number doubles, and after each
-    split. It sees the part of the mean earned so far, which rises from step to step.
+    split. It sees the part of the mean earned so far, which builds up from step to step.
     """
     dataset = prepare(dataset, config)
+    task, merit = dataset.task, dataset.task.target.metric.merit
+    check_memory(task, config)
     first = max(10, config.epochs // 10)
     checks = {first << step: step for step in range(_CHECKS - 1)}
     scores: list[float] = []
-    best = 0.0
+    best, tallies = 0.0, []
 
     def check(step: int) -> None:
         trial.report((sum(scores) + best) / n_splits, len(scores) * _CHECKS + step)
@@ -49,17 +56,20 @@ def validation_score(
 
     def watch(epoch: Epoch) -> None:
         nonlocal best
-        best = max(best, epoch.val_score) if epoch.number > 1 else epoch.val_score
+        best = max(best, epoch.val_score, key=merit) if epoch.number > 1 else epoch.val_score
         if time.monotonic() > deadline:
             raise OutOfTime
         if epoch.number in checks:
             check(checks[epoch.number])
 
     for index in range(n_splits):
-        best = fit_split(dataset, config, index, watch)[1].best.val_score
+        model, history = fit_split(dataset, config, index, watch)
+        best = history.best.val_score
         if index < n_splits - 1:
             check(_CHECKS - 1)
         scores.append(best)
+        tallies.append(score_part(model, task, task.splits[index], "val", config.chunk_size)[1])
+    trial.set_user_attr("tally", torch.stack(tallies).sum(0).tolist())
     return sum(scores) / n_splits
 
 
@@ -68,7 +78,8 @@ class Trial:
     """A trial's number, outcome, mean validation score in percent, and settings.
 
     The outcome is "complete", "pruned", "failed", or "unfinished" for one that is running or was
-    stopped. Only a complete trial has a score, and only a failed one an error.
+    stopped. Only a complete trial has a score, and only a failed one an error. `tally` has the
+    sums behind the per-class figures.
     """
 
     number: int
@@ -76,6 +87,7 @@ class Trial:
     val_mean: float | None
     settings: dict[str, Any]
     error: str | None = None
+    tally: list[Any] | None = field(default=None, repr=False)
 
     @classmethod
     def of(cls, trial: optuna.trial.FrozenTrial) -> Trial:
@@ -84,7 +96,8 @@ class Trial:
         outcome = {"COMPLETE": "complete", "PRUNED": "pruned"}.get(trial.state.name, "unfinished")
         outcome = "failed" if "error" in notes else outcome
         score = trial.value if outcome == "complete" else None
-        return cls(trial.number, outcome, score, notes.get("settings", {}), notes.get("error"))
+        settings = notes.get("settings", {})
+        return cls(trial.number, outcome, score, settings, notes.get("error"), notes.get("tally"))
 
     def __str__(self) -> str:
         result = self.outcome if self.val_mean is None else f"validation {self.val_mean:.2f}"
@@ -97,7 +110,8 @@ class Tuning:
 
     Attributes
     ----------
-    study, dataset, metric : str
+    study : str
+    data : Dataset
     base : dict
         The settings that each trial's own are laid over.
     n_splits : int
@@ -106,21 +120,47 @@ class Tuning:
     """
 
     study: str
-    dataset: str
-    metric: str
+    data: Dataset
     base: dict[str, Any]
     n_splits: int
     trials: tuple[Trial, ...] = ()
 
     @property
+    def dataset(self) -> str:
+        """The name of the data set."""
+        return self.data.name
+
+    @property
+    def metric(self) -> str:
+        """The name of the score."""
+        return self.data.task.target.metric.name
+
+    @property
+    def baseline(self) -> float:
+        """The constant predictor's mean validation score."""
+        return self.data.task.baseline(self.n_splits, "val")
+
+    @property
+    def beats_baseline(self) -> bool:
+        """Whether the best trial scored better than the constant predictor."""
+        return beats(self.data.task.target.metric, self.best.val_mean or 0, self.baseline)
+
+    @property
+    def details(self) -> Details:
+        """Under "per_class", each class's validation figures in the best trial."""
+        tally = self.best.tally
+        return {} if tally is None else self.data.task.target.details(torch.tensor(tally))
+
+    @property
     def ranking(self) -> list[Trial]:
         """The complete trials, best first. Of equals, the earlier comes first."""
         complete = [trial for trial in self.trials if trial.outcome == "complete"]
-        return sorted(complete, key=lambda trial: -(trial.val_mean or 0))
+        merit = self.data.task.target.metric.merit
+        return sorted(complete, key=lambda trial: -merit(trial.val_mean or 0))
 
     @property
     def best(self) -> Trial:
-        """The trial with the highest mean validation score."""
+        """The trial with the best mean validation score."""
         return self.ranking[0]
 
     @property
@@ -141,12 +181,21 @@ class Tuning:
             "model": self.base["model"],
             "metric": self.metric,
             "val_mean": self.best.val_mean,
+            "baseline": self.baseline,
+            "beats_baseline": self.beats_baseline,
+            **self.details,
+            "read": self.data.read and self.data.read.to_dict(),
             "n_splits": self.n_splits,
             "best_trial": self.best.number,
             "config": self.base | self.best.settings,
-            "trials": [vars(trial) for trial in self.trials],
+            "trials": [
+                {k: v for k, v in vars(trial).items() if k != "tally"} for trial in self.trials
+            ],
         }
 
     def __repr__(self) -> str:
-        best = f"best validation {self.best.val_mean:.2f}" if self.ranking else "no result"
+        best = "no result"
+        if self.ranking:
+            beside = comparison(self.baseline, self.beats_baseline, self.details)
+            best = f"best validation {self.best.val_mean:.2f}, {beside}"
         return f"Tuning({self.study}: {len(self.trials)} trials, {best})"

@@ -1,42 +1,48 @@
 """The folder of a run. A file appears whole or not at all, and one process writes at a time."""
 
-import io
+import errno
 import json
 import logging
 import os
-import re
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
 import torch
+from torch import Tensor
 
-from topo_sheaf._files import write_atomically, write_json
+from topo_sheaf._files import (
+    CURVES,
+    MANIFEST,
+    METRICS,
+    PREDICTIONS,
+    is_run_file,
+    write_atomically,
+    write_json,
+)
 from topo_sheaf._tensor_files import Format, text_tensor
+from topo_sheaf.tasks.predictions import Predictions
+from topo_sheaf.tasks.task import Task
 from topo_sheaf.training.config import Config
-from topo_sheaf.training.fitting import Epoch, History
-from topo_sheaf.training.manifest import RUN, Manifest
+from topo_sheaf.training.curves import curves_png
+from topo_sheaf.training.fitting import Epoch, History, score_part
 from topo_sheaf.training.models import build_model
-from topo_sheaf.training.predictions import Predictions
 from topo_sheaf.training.report import Report, SplitResult
+from topo_sheaf.training.runs.checkpoints import CheckpointFile
+from topo_sheaf.training.runs.manifest import RUN, Manifest
 from topo_sheaf.training.runtime import find_device, seeded
 
 log = logging.getLogger("topo_sheaf")
 
-MANIFEST, METRICS, CURVES, PREDICTIONS = "run.json", "metrics.json", "curves.png", "predictions.csv"
 WEIGHTS = Format(
-    "topo_sheaf.Split", 1, "weights of a run", RUN.writer, "delete it and train again to redo it"
+    "topo_sheaf.Split", 2, "weights of a run", RUN.writer, "delete it and train again to redo it"
 )
 #: The workers of a killed run hold its lock for a moment longer.
 LOCK_SECONDS = 2.0
-
-
-def is_run_file(name: str) -> bool:
-    """Whether a run writes a file of this name."""
-    weights = re.fullmatch(r"(split|control)-\d+\.safetensors", name)
-    return bool(weights) or name in (MANIFEST, METRICS, CURVES, PREDICTIONS)
+_NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP)
 
 
 class RunFolder:
@@ -75,6 +81,13 @@ class RunFolder:
             raise FileExistsError(
                 f"Another process is training into {path}: wait for it, or choose another --out."
             ) from None
+        except (OSError, NotImplementedError) as error:  # Older filelock raises the second.
+            if getattr(error, "errno", errno.ENOSYS) not in _NO_LOCKS:
+                raise
+            raise OSError(
+                f"The file system of {path} has no locks, which keep two runs out of one folder. "
+                "Train into a folder on a local disk, and move it afterwards."
+            ) from error
         with held:
             for draft in list(path.glob(".draft-*/*")):  # What a killed run was writing.
                 if is_run_file(draft.name):
@@ -86,8 +99,12 @@ class RunFolder:
         control, index = divmod(position, self.manifest.n_splits)
         return self.path / f"{'control' if control else 'split'}-{index}.safetensors"
 
-    def save(self, position: int, result: SplitResult) -> None:
-        """Keep a finished split: its weights and its figures, in one file."""
+    def checkpoint(self, position: int) -> CheckpointFile:
+        """Return where a split keeps its state until it is finished."""
+        return CheckpointFile(self.path / f"checkpoint-{self.file(position).name}", self._digest)
+
+    def save(self, position: int, result: SplitResult, trained: Tensor) -> None:
+        """Keep a finished split's weights, its figures, and the keys of what it `trained` on."""
         figures = {
             "run": self._digest,
             "file": self.file(position).name,
@@ -97,12 +114,15 @@ class RunFolder:
             "epochs": result.history.epochs,
         }
         weights = {f"model.{name}": value for name, value in result.model.state_dict().items()}
-        WEIGHTS.write(self.file(position), weights | {"figures": text_tensor(json.dumps(figures))})
+        others = {"figures": text_tensor(json.dumps(figures)), "trained": trained}
+        WEIGHTS.write(self.file(position), weights | others)
+        self.checkpoint(position).discard()
 
-    def load(self, position: int, config: Config) -> SplitResult:
-        """Return a result that `save` kept, with its model on the CPU in evaluation mode."""
+    def load(self, position: int, config: Config) -> tuple[SplitResult, Tensor]:
+        """Return what `save` kept, with the model on the CPU in evaluation mode."""
         path, manifest = self.file(position), self.manifest
         tensors = WEIGHTS.read(path)
+        trained = tensors.pop("trained", torch.zeros(0, dtype=torch.int64))  # Not in version 1.
         with seeded(0, torch.device("cpu")):
             model = build_model(config, manifest.in_channels, len(manifest.class_names))
         try:
@@ -115,14 +135,19 @@ class RunFolder:
         except (LookupError, TypeError, ValueError, RuntimeError) as error:
             raise WEIGHTS.damaged(path, str(error)) from error
         history = History(best, tuple(epochs))
-        return SplitResult(position % manifest.n_splits, *scores, history, model.eval())
+        return SplitResult(position % manifest.n_splits, *scores, history, model.eval()), trained
 
-    def resume(self, configs: Sequence[Config]) -> dict[int, SplitResult]:
+    def resume(self, task: Task, configs: Sequence[Config]) -> dict[int, SplitResult]:
         """Return the results that are already kept, given the config of each position."""
         kept = [position for position in range(len(configs)) if self.file(position).exists()]
-        done = {position: self.load(position, configs[position]) for position in kept}
-        for position, result in done.items():
-            result.model.to(find_device(configs[position].device or "cpu"))
+        done = {}
+        for position in kept:
+            config = configs[position]
+            result, _ = self.load(position, config)
+            model, split = result.model.to(find_device(config.device or "cpu")), result.split
+            _, tally = score_part(model, task, task.splits[split], "test", config.chunk_size)
+            done[position] = replace(result, tally=tally)
+            self.checkpoint(position).discard()
         if done:
             log.warning(f"Resuming {self.path}: {len(done)} of {len(configs)} splits are done.")
         return done
@@ -133,8 +158,8 @@ class RunFolder:
 
     def finish(self, report: Report, predictions: Predictions) -> None:
         """Write what sums up the splits. The metrics come last."""
-        predictions.save(self.path / PREDICTIONS)
-        write_atomically(self.path / CURVES, _curves(report))
+        write_atomically(self.path / PREDICTIONS, predictions.content_for(Path(PREDICTIONS)))
+        write_atomically(self.path / CURVES, curves_png(report))
         write_json(self.path / METRICS, report.to_dict())
 
 
@@ -148,7 +173,7 @@ def _agreed(path: Path, manifest: Manifest) -> Manifest:
         if names != [MANIFEST]:
             raise FileExistsError(
                 f"{path} holds another run, with {'; '.join(differences)}. Choose another --out, "
-                "or repeat that run's command to resume it."
+                "repeat that run's command to resume it, or delete the folder."
             )
     elif names:
         raise FileExistsError(
@@ -157,16 +182,3 @@ def _agreed(path: Path, manifest: Manifest) -> Manifest:
         )
     manifest.write(path / MANIFEST)
     return manifest
-
-
-def _curves(report: Report) -> bytes:
-    from matplotlib.figure import Figure
-
-    from topo_sheaf.plot import training_curves
-
-    runs = {run.title: run for run in (report, report.control) if run}
-    figure, picture = Figure(figsize=(11, 4), layout="constrained"), io.BytesIO()
-    for show, ax in zip(("loss", "score"), figure.subplots(1, 2), strict=True):
-        training_curves(runs, show, ax=ax)
-    figure.savefig(picture, format="png", dpi=120)
-    return picture.getvalue()

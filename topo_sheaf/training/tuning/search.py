@@ -13,20 +13,26 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import torch
-
 from topo_sheaf._checks import check_count
-from topo_sheaf._files import write_json
+from topo_sheaf._files import is_run_file, run_around, write_json
 from topo_sheaf.data.dataset import Dataset
 from topo_sheaf.data.files import Files
 from topo_sheaf.training.config import Config, with_implied
-from topo_sheaf.training.distributed import team
+from topo_sheaf.training.distributed import world_size
 from topo_sheaf.training.experiment import config_for, prepare, share_cores
-from topo_sheaf.training.manifest import Manifest
-from topo_sheaf.training.models import build_model, idle_settings
-from topo_sheaf.training.runtime import derive_seed, find_device, seeded, threads
-from topo_sheaf.training.spaces import Space, draw, feasible, read_space, search_space
-from topo_sheaf.training.trials import OUTCOMES, OutOfTime, Pruned, Trial, Tuning, validation_score
+from topo_sheaf.training.memory import check_memory
+from topo_sheaf.training.models import idle_settings
+from topo_sheaf.training.runs.manifest import Manifest
+from topo_sheaf.training.runtime import derive_seed, find_device, threads
+from topo_sheaf.training.tuning.spaces import Space, draw, feasible, read_space, search_space
+from topo_sheaf.training.tuning.trials import (
+    OUTCOMES,
+    OutOfTime,
+    Pruned,
+    Trial,
+    Tuning,
+    validation_score,
+)
 
 if TYPE_CHECKING:
     import optuna
@@ -84,30 +90,26 @@ def tune(
     ('diagonal', 2)
     """
     deadline = time.monotonic() + (math.inf if timeout is None else timeout)
-    from topo_sheaf.training.studies import open_study
+    from topo_sheaf.training.tuning.studies import open_study
 
     check_count("trials", trials)
     if timeout is not None and not timeout > 0:
         raise ValueError(f"timeout must be a positive number of seconds, but got {timeout!r}.")
     n_splits = settings.pop("splits", None)
     base = config_for(data, config, settings)
-    searched = _space(space, base, settings)
     dataset = prepare(data, replace(base, normalize_features=False))
+    check_memory(dataset.task, base)
+    searched = _space(space, base, settings)
     n_splits = _check_job(dataset, base, n_splits)
 
     about = Manifest.of(dataset, base)
-    empty = Tuning(
-        study or f"{dataset.name}-{base.model}",
-        dataset.name,
-        about.metric,
-        about.config,
-        n_splits,
-    )
+    empty = Tuning(study or f"{dataset.name}-{base.model}", dataset, about.config, n_splits)
     setup = {"dataset": dataset.name, "fingerprint": about.fingerprint, "space": searched}
-    setup["config"] = about.config | {"splits": n_splits}
+    setup |= {"config": about.config | {"splits": n_splits}, "metric": about.metric}
+    metric = dataset.task.target.metric
     # As in `train`, so that it repeats the best trial's score.
     _, n_threads = share_cores(dataset, find_device(base.device or "cpu"), jobs=1, n_tasks=1)
-    with open_study(storage, empty.study, setup) as opened, threads(n_threads):
+    with open_study(storage, empty.study, setup, metric) as opened, threads(n_threads):
         path = None if out is None else _check_out(Path(out).expanduser(), opened)
         while True:
             result = replace(empty, trials=tuple(map(Trial.of, opened.get_trials(deepcopy=False))))
@@ -145,11 +147,9 @@ def _space(given: Any, base: Config, held: Mapping[str, Any]) -> Space:
 
 def _check_job(dataset: Dataset, base: Config, n_splits: int | None) -> int:
     """Raise now for what would fail every trial, and return how many splits a trial gets."""
-    if base.batch_size is not None and team()[1] > 1:
+    if base.batch_size is not None and world_size() > 1:
         raise ValueError("tune does not run under torchrun: start it several times on one storage.")
     find_device(base.device or "cpu")
-    with seeded(0, torch.device("cpu")):
-        build_model(base, dataset.in_channels, dataset.n_classes)
     if n_splits is None:
         return min(SPLITS, base.splits or SPLITS, len(dataset.splits))
     check_count("splits", n_splits)
@@ -159,6 +159,8 @@ def _check_job(dataset: Dataset, base: Config, n_splits: int | None) -> int:
 
 def _check_out(path: Path, study: optuna.Study) -> Path:
     """Allow a file to be replaced only by a study that has its best trial, and so loses nothing."""
+    if is_run_file(path.resolve().name) and (run := run_around(path)) == path.resolve().parent:
+        raise FileExistsError(f"{path} belongs to the run in {run}: choose another --out.")
     if not path.exists():
         return path
     with suppress(ValueError, LookupError, TypeError, IsADirectoryError):

@@ -9,19 +9,20 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from topo_sheaf._files import write_json
+from topo_sheaf._files import RUN_FORMAT, write_json
 from topo_sheaf._tensor_files import Format, checksum, text_tensor
 from topo_sheaf.core.node_data import plain
 from topo_sheaf.core.state import to_tensors
-from topo_sheaf.data.flows import FlowDataset
-from topo_sheaf.data.splits import PARTS
+from topo_sheaf.tasks.classes import METRICS, Classes
+from topo_sheaf.tasks.splits import PARTS
+from topo_sheaf.tasks.task import Target
 from topo_sheaf.training.config import MODELS, Config
 from topo_sheaf.training.models import unused_settings
 
 if TYPE_CHECKING:
     from topo_sheaf.data.dataset import Dataset
 
-RUN = Format("topo_sheaf.Run", 1, "run", "topo-sheaf train --out", "train into a new folder")
+RUN = Format(RUN_FORMAT, 1, "run", "topo-sheaf train --out", "train into a new folder")
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Manifest:
     ----------
     dataset, metric : str
     fingerprint : str
-        A hash of the complex, ids, features, labels, splits and metric.
+        A hash of the complex, ids, features, labels, splits, metric and loss.
     config : dict
         The fields of `Config` that the model uses, but for the device.
     n_splits, in_channels, max_rank : int
@@ -55,19 +56,16 @@ class Manifest:
     @classmethod
     def of(cls, dataset: Dataset, config: Config) -> Self:
         """Describe the run of `config` on a data set that `prepare` returned."""
-        names = dataset.complex.class_names or []
-        names = [*map(plain, names), *range(len(names), dataset.n_classes)]
-        names = [name if isinstance(name, str | int | float) else str(name) for name in names]
         schema = getattr(dataset, "schema", None)
         return cls(
             dataset=dataset.name,
-            fingerprint=_fingerprint(dataset, names),
+            fingerprint=_fingerprint(dataset),
             metric=str(dataset.metric),
             config=_settings(config),
             n_splits=config.splits or len(dataset.splits),
             in_channels=dataset.in_channels,
             max_rank=dataset.complex.max_rank,
-            class_names=names,
+            class_names=dataset.task.target.output_names,
             schema=schema and schema.to_dict(),
         )
 
@@ -105,12 +103,19 @@ class Manifest:
         """A hash of the content, which each file of weights repeats."""
         return hashlib.sha256(json.dumps(vars(self), sort_keys=True).encode()).hexdigest()
 
+    @property
+    def target(self) -> Target:
+        """What the run predicts, for decoding its outputs."""
+        return Classes(self.class_names, METRICS[self.metric])
+
     def differences(self, other: Manifest) -> list[str]:
         """Say how another run differs from this one. Names and paths do not count."""
         changed = changed_settings(
             *(run.config | {"splits": run.n_splits} for run in (self, other))
         )
-        if (self.fingerprint, self.schema) != (other.fingerprint, other.schema):
+        if self.metric != other.metric:
+            changed.append(f"metric {self.metric!r}, not {other.metric!r}")
+        elif (self.fingerprint, self.schema) != (other.fingerprint, other.schema):
             changed.append(f"other data, from {self.dataset}")
         return changed
 
@@ -134,12 +139,12 @@ def _settings(config: Config) -> dict[str, Any]:
     return {key: plain(value) for key, value in vars(config).items() if key not in left_out}
 
 
-def _fingerprint(dataset: Dataset, class_names: list[Any]) -> str:
-    tensors = to_tensors(dataset.complex)
-    if isinstance(dataset, FlowDataset):
-        tensors |= {"flows": dataset.flows, "batch": dataset.batch, "labels": dataset.labels}
+def _fingerprint(dataset: Dataset) -> str:
+    tensors, target = to_tensors(dataset.complex), dataset.task.target
+    tensors |= dataset.task.examples.tensors(dataset.y)
     for index, split in enumerate(dataset.splits):
         tensors |= {f"{part}_{index}": getattr(split, part) for part in PARTS}
-    names = [dataset.metric, class_names, list(map(str, dataset.complex.nodes))]
+    names = [dataset.metric, target.output_names, list(map(str, dataset.complex.nodes))]
+    names += target.loss_settings
     tensors["names"] = text_tensor(json.dumps(names))
     return checksum({name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()})

@@ -1,6 +1,23 @@
-"""Scores, in percent, from logits of shape (n, n_classes) and class numbers of shape (n,)."""
+"""Metrics. Those of classes are in percent, from (n, n_classes) logits and n class numbers."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
 
 from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Metric:
+    """A score of outputs against targets: its `name` in JSON, and its `title` in reports."""
+
+    name: str
+    title: str
+    score: Callable[[Tensor, Tensor], float]
+    higher_is_better: bool = True
+
+    def merit(self, score: float) -> float:
+        """Return a number that is larger for a better score."""
+        return score if self.higher_is_better else -score
 
 
 def accuracy(logits: Tensor, y: Tensor) -> float:
@@ -24,4 +41,6 @@ def roc_auc(logits: Tensor, y: Tensor) -> float:
     return 100 * float(roc_auc_score(y.cpu().numpy(), margin.numpy()))
 
 
-SCORES = {"accuracy": accuracy, "balanced_accuracy": balanced_accuracy, "roc_auc": roc_auc}
+ACCURACY = Metric("accuracy", "accuracy", accuracy)
+BALANCED_ACCURACY = Metric("balanced_accuracy", "balanced accuracy", balanced_accuracy)
+ROC_AUC = Metric("roc_auc", "ROC AUC", roc_auc)

@@ -1,0 +1,101 @@
+"""Refusing a run that cannot fit in memory, before anything is allocated for it."""
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import psutil
+import torch
+
+from topo_sheaf.tasks.task import Task
+from topo_sheaf.training.config import Config
+from topo_sheaf.training.models import build_model, idle_settings
+from topo_sheaf.training.steps import LARGE_TO_TRAIN
+
+#: With more outputs for each example than the first, all examples may have the second in all.
+MANY_OUTPUTS, MAX_OUTPUTS = 1000, 2**28
+#: Past these sizes a model may fit in memory, but building it or one epoch looks like a hang.
+MAX_SIZES = {"hidden_channels": 2**14, "n_layers": 2**12, "stalk_dim": 2**8}
+# Weights are held with their gradients, Adam's two moments and the best epoch's copy.
+_COPIES = 5
+# The least that any model keeps for the backward pass: arrays of hidden features and of maps for
+# each layer, and of outputs. Python and autograd add some bytes for each of a model's modules.
+_STATES, _MAPS, _OUTPUTS, _MODULE_BYTES = 4, 8, 3, 8000
+
+
+def check_memory(task: Task, config: Config, jobs: int = 1, kept: int = 0) -> None:
+    """Raise a MemoryError if `jobs` trainings, beside `kept` finished models, cannot fit.
+
+    The estimate is low, so that a run which fits is not refused.
+    """
+    n_rows, n_outputs = len(task.examples), task.target.n_outputs
+    if n_outputs > MANY_OUTPUTS and n_rows * n_outputs > MAX_OUTPUTS:
+        raise MemoryError(
+            f"{n_outputs:,} classes for {n_rows:,} examples make {n_rows * n_outputs:,} logits in "
+            f"every epoch, but over {MANY_OUTPUTS:,} classes the limit is {MAX_OUTPUTS:,}. Check "
+            "that the label is not an id or an amount, or merge the rare classes."
+        )
+    n_weights, n_modules = _model_size(task, config)
+    numbers = n_weights * (jobs * _COPIES + max(0, kept - jobs))
+    if torch.device(config.device or "cpu").type == "cpu":
+        numbers += jobs * _activations(task, config)
+    needed = numbers * torch.get_default_dtype().itemsize + jobs * n_modules * _MODULE_BYTES
+    given = {name: getattr(config, name) for name in MAX_SIZES if name not in idle_settings(config)}
+    if needed > (limit := memory_limit()):
+        sizes = ", ".join(f"{name}={size:,}" for name, size in given.items())
+        remedy = "Make the model smaller"
+        remedy += ", train fewer splits at once with --jobs 1" if jobs > 1 else ""
+        raise MemoryError(
+            f"Training a model of {n_weights:,} weights ({sizes}) on this data needs at least "
+            f"{needed / 1e9:,.1f} GB of memory, but there are {limit / 1e9:,.1f} GB. {remedy}, or "
+            "use --batch-size or --chunk-size if the graph is large."
+        )
+    for name, size in given.items():
+        if size > MAX_SIZES[name]:
+            raise MemoryError(
+                f"{name} is {size:,}, but the limit is {MAX_SIZES[name]:,}: this model of "
+                f"{n_weights:,} weights would need over {needed / 1e9:,.1f} GB of memory. Choose "
+                "a smaller one, or build it yourself and train it with topo_sheaf.fit."
+            )
+
+
+def _model_size(task: Task, config: Config) -> tuple[int, int]:
+    """Count weights and modules without allocating them, from at most three layers."""
+
+    def size(n_layers: int) -> tuple[int, int]:
+        with torch.device("meta"):
+            shallow = replace(config, n_layers=n_layers)
+            model = build_model(shallow, task.examples.features.shape[1], task.target.n_outputs)
+        return sum(weight.numel() for weight in model.parameters()), len([*model.modules()])
+
+    if config.n_layers <= 3:
+        return size(config.n_layers)
+    (weights, modules), (more_weights, more_modules), rest = size(2), size(3), config.n_layers - 2
+    return weights + rest * (more_weights - weights), modules + rest * (more_modules - modules)
+
+
+def _activations(task: Task, config: Config) -> int:
+    """Count the numbers that one step keeps for its backward pass."""
+    idle, (n_nodes, n_edges) = idle_settings(config), task.examples.complex.shape[:2]
+    outputs = len(task.examples) * task.target.n_outputs
+    if config.batch_size is not None:  # Only validation sees the whole graph.
+        return outputs + 2 * n_nodes * config.hidden_channels
+    steps = config.n_layers * (1 if "degree" in idle else max(1, config.degree // _STATES))
+    total = _OUTPUTS * outputs + _STATES * steps * n_nodes * config.hidden_channels
+    if "maps" not in idle and config.chunk_size is None and n_edges <= LARGE_TO_TRAIN:
+        entries = {"identity": 0, "diagonal": config.stalk_dim}.get(
+            config.maps, config.stalk_dim**2
+        )
+        total += _MAPS * config.n_layers * n_edges * entries
+    return total
+
+
+def memory_limit() -> int:
+    """Return the bytes of memory and swap, or on Linux the lower limit of a container or ulimit."""
+    limits = [psutil.virtual_memory().total + psutil.swap_memory().total]
+    if sys.platform == "linux":
+        limits.append(psutil.Process().rlimit(psutil.RLIMIT_AS)[0])
+        container = Path("/sys/fs/cgroup/memory.max")
+        if container.exists() and (text := container.read_text().strip()).isdecimal():
+            limits.append(int(text))
+    return min(limit for limit in limits if limit > 0)

@@ -1,0 +1,1 @@
+"""Saved runs: their folders, their manifests, and predicting with them."""
