@@ -29,6 +29,7 @@ def test_files_in_and_predictions_out(run, tmp_path):
     status, out, _ = run(f"train {GRAPH} --label pet --out run --splits 2 --epochs 20 --json")
     assert status == 0
     assert json.loads(out) == json.loads((tmp_path / "run/metrics.json").read_text())
+    assert "pet" in json.dumps(json.loads(out)["read"])
     assert (tmp_path / "run/curves.png").read_bytes().startswith(b"\x89PNG")
 
     assert run(f"predict run {GRAPH} --out p.csv")[:2] == (0, "")

@@ -12,6 +12,7 @@ from safetensors.torch import load_file
 
 import topo_sheaf as ts
 from topo_sheaf.cli import main
+from topo_sheaf.training.runs import checkpoints
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback interface")
 
@@ -27,13 +28,19 @@ def port():
         return str(probe.getsockname()[1])
 
 
-def test_two_processes_resume_a_run_to_the_weights_of_one(tmp_path, port, capsys):
+def test_two_processes_resume_a_run_to_the_weights_of_one(tmp_path, port, capsys, monkeypatch):
     alone, shared = tmp_path / "alone", tmp_path / "shared"
     assert main([*TRAIN.split(), "--out", str(alone)]) == 0
     expected = json.loads(capsys.readouterr().out)
-    shared.mkdir()
-    for name in ("run.json", "split-0.safetensors"):
-        (shared / name).write_bytes((alone / name).read_bytes())
+
+    def save_and_stop(file, state, save=checkpoints.CheckpointFile.save):
+        save(file, state)
+        if "split-1" in file.path.name:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(checkpoints, "SECONDS", 0)
+    monkeypatch.setattr(checkpoints.CheckpointFile, "save", save_and_stop)
+    assert main([*TRAIN.split(), "--jobs", "1", "--out", str(shared)]) == 130
 
     launch = (
         f"torch.distributed.run --nproc-per-node 2 --master-addr 127.0.0.1 --master-port {port}"
@@ -45,6 +52,7 @@ def test_two_processes_resume_a_run_to_the_weights_of_one(tmp_path, port, capsys
     assert done.returncode == 0, done.stderr.decode()
     assert json.loads(done.stdout)["test_mean"] == expected["test_mean"]
     assert [done.stderr.count(text) for text in (b"split 0:", b"split 1:", b"Saved")] == [0, 1, 1]
+    assert done.stderr.count(b"after epoch 1") == 1
     weights = [load_file(folder / "split-1.safetensors") for folder in (alone, shared)]
     names = [name for name in weights[0] if name.startswith("model.")]
     assert names

@@ -56,14 +56,14 @@ def test_bad_flows_are_named(walks):
         replace(walks, flows=walks.flows[1:])
     with pytest.raises(ValueError, match="0 to 299"):
         replace(walks, batch=walks.batch + 1)
-    with pytest.raises(ValueError, match="normalize_features"):
+    with pytest.raises(ValueError, match="feature_norm"):
         walks.normalized()
 
 
 def test_flows_and_nodes_need_their_own_models(walks):
-    with pytest.raises(ValueError, match="choose 'flow'"):
+    with pytest.raises(ValueError, match="train one of: 'flow'"):
         train(walks, model="simplicial")
-    with pytest.raises(ValueError, match="classifies nodes"):
+    with pytest.raises(ValueError, match="prediction for each node"):
         train("karate", model="flow")
 
 

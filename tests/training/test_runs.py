@@ -198,10 +198,10 @@ def test_missing_misplaced_and_newer_files_are_told_apart(out, caplog):
 
 def test_a_data_set_made_in_python_is_saved_and_applied_to_complexes(tmp_path):
     cx = load_dataset("karate").complex
-    cx = cx.replace(y=[(side,) * 2 for side in cx.y.tolist()])
+    cx = cx.replace(y=[("side", side) for side in cx.y.tolist()])
     train(Dataset(cx), out=tmp_path, **QUICK)
     predictions = load_run(tmp_path).predict(cx.replace(y=None))
-    assert (predictions.ids, predictions.class_names) == (cx.nodes, ["(0, 0)", "(1, 1)"])
+    assert (predictions.ids, predictions.class_names) == (cx.nodes, ["('side', 0)", "('side', 1)"])
 
 
 def test_files_are_lifted_as_far_as_the_complex_trained_on(tmp_path):

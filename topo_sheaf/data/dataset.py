@@ -52,7 +52,7 @@ class Dataset:
 
     Examples
     --------
-    >>> import networkx as nx
+    >>> import networkx as nx, torch
     >>> import topo_sheaf as ts
     >>> cx = ts.lift(nx.karate_club_graph(), max_rank=1, y="club")
     >>> Dataset(cx.replace(x_0=torch.eye(34)), name="club")
