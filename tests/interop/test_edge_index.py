@@ -155,3 +155,11 @@ def test_bad_graphs_are_named(arguments, message):
 def test_weights_are_never_dropped_unseen():
     with pytest.raises(ValueError, match="leave out edge_weight"):
         EdgeIndexWrapper(Stack("scone", 4))(torch.ones(9, 4), MESSY, torch.ones(16))
+
+
+@pytest.mark.parametrize("name", MODULES)
+def test_a_complex_stands_in_for_the_edges(name):
+    wrapper, x, weight = EdgeIndexWrapper(MODULES[name]()), torch.randn(9, 4), torch.rand(16)
+    assert_close(wrapper(x, lifted(MESSY, weight)), wrapper(x, MESSY, weight))
+    with pytest.raises(ValueError, match="pass it alone"):
+        wrapper(x, lifted(MESSY), weight)

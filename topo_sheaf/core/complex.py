@@ -24,8 +24,9 @@ from topo_sheaf.core.node_data import (
     plain,
     to_numpy,
 )
+from topo_sheaf.linalg.cache import Memo
 
-KEEP: Any = object()
+UNCHANGED: Any = object()
 
 
 class Complex(Neighbourhoods):
@@ -74,8 +75,8 @@ class Complex(Neighbourhoods):
         self.structure = structure
         self._labels = range(structure.shape[0]) if nodes is None else nodes
         self._weights = weights if len(structure.shape) > 1 else None
-        # One slot a rank, so that skeleta share the ranks they have and keep no others alive.
-        self._incidences: list[list[Incidence]] = [[] for _ in structure.shape]
+        # A memo for each rank, so that skeleta share the ranks they have and keep no others alive.
+        self._memos = [Memo() for _ in structure.shape]
         self.device = torch.device("cpu")
         self.part_sizes = structure.shape[:1]
         self.x_0: Tensor | None = None
@@ -122,16 +123,14 @@ class Complex(Neighbourhoods):
     def incidence(self, rank: int) -> Incidence:
         """Return which faces bound the cells of a rank. It is built once, and read-only."""
         check_count("rank", rank, least=0)
-        slot = self._incidences[rank] if rank <= self.max_rank else []
-        if not slot:
+
+        def build() -> Incidence:
             signs, faces, starts = self.structure.boundary(rank)
             cells = np.arange(len(starts) - 1, dtype=np.int64).repeat(np.diff(starts))
-            with torch.inference_mode(False):  # Or training could not use them later.
-                f, c, s = (torch.from_numpy(a).to(self.device) for a in (faces, cells, signs))
-            slot.append(
-                Incidence(f, c, s, (self.structure.count(rank - 1), self.structure.count(rank)))
-            )
-        return slot[0]
+            f, c, s = (torch.from_numpy(array).to(self.device) for array in (faces, cells, signs))
+            return Incidence(f, c, s, (self.structure.count(rank - 1), self.structure.count(rank)))
+
+        return (self._memos[rank] if rank <= self.max_rank else Memo())("incidence", build)
 
     def batch(self, rank: int) -> Tensor:
         """Return, for each cell of a rank, the number of the complex in a batch that it is from."""
@@ -175,8 +174,7 @@ class Complex(Neighbourhoods):
         result = copy.copy(self)
         result.structure = self.structure.skeleton(rank)
         result._weights = self._weights if rank else None
-        result._incidences = self._incidences[: rank + 1]
-        result._incidences += [[] for _ in range(rank - self.max_rank)]
+        result._memos = self._memos[: rank + 1] + [Memo() for _ in range(rank - self.max_rank)]
         return result
 
     def subcomplex(self, rows: Any) -> Self:
@@ -207,7 +205,9 @@ class Complex(Neighbourhoods):
         x_0, y = (None if t is None else t.index_select(0, index) for t in (self.x_0, self.y))
         return part.replace(x_0=x_0, y=y, class_names=self.class_names)
 
-    def replace(self, *, x_0: Any = KEEP, y: Any = KEEP, class_names: Any = KEEP) -> Self:
+    def replace(
+        self, *, x_0: Any = UNCHANGED, y: Any = UNCHANGED, class_names: Any = UNCHANGED
+    ) -> Self:
         """Return a copy that shares the structure, with other node data. None removes it.
 
         Parameters
@@ -224,11 +224,11 @@ class Complex(Neighbourhoods):
         check_row_order("x_0", x_0, self._labels)
         check_row_order("y", y, self._labels)
         result = copy.copy(self)
-        if x_0 is not KEEP:
+        if x_0 is not UNCHANGED:
             result.x_0 = None if x_0 is None else as_features(x_0, self.shape[0]).to(self.device)
-        if y is not KEEP:
+        if y is not UNCHANGED:
             result.y, result.class_names = (None, None) if y is None else self._targets(y)
-        if class_names is not KEEP:
+        if class_names is not UNCHANGED:
             result.class_names = None if class_names is None else list(plain(class_names))
         return result
 
@@ -239,7 +239,7 @@ class Complex(Neighbourhoods):
             return self
         result = copy.copy(self)
         result.device = device
-        result._incidences = [[] for _ in self.shape]
+        result._memos = [Memo() for _ in self.shape]
         result.x_0, result.y = (None if t is None else t.to(device) for t in (self.x_0, self.y))
         return result
 
@@ -281,8 +281,7 @@ class Complex(Neighbourhoods):
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave what is cached out of pickles and deep copies."""
-        state = {k: v for k, v in self.__dict__.items() if k not in ("nodes", "_row_of")}
-        return state | {"_incidences": [[] for _ in self.shape]}
+        return {k: v for k, v in self.__dict__.items() if k not in ("nodes", "_row_of")}
 
     @cached_property
     def _row_of(self) -> dict[Hashable, int]:

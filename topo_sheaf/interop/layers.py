@@ -9,8 +9,8 @@ from torch import nn
 
 from topo_sheaf import nn as ours
 from topo_sheaf._checks import check_option
+from topo_sheaf.interop import topomodelx
 from topo_sheaf.interop.matrices import Form
-from topo_sheaf.interop.upstream import UPSTREAM
 from topo_sheaf.interop.wiring import Wiring, by_rank, parameters_of, wiring_by_name
 from topo_sheaf.nn.network import Network
 
@@ -45,10 +45,10 @@ _BUILT_IN = {
     "simplicial_sheaf": _Entry(ours.SimplicialSheafLayer),
     "sheaf_hsn": _Entry(_sheaf_hsn),
     "hsn": _Entry(ours.HSNLayer),
-    **{name: _Entry(upstream.build) for name, upstream in UPSTREAM.items()},
+    **{name: _Entry(adapter.build) for name, adapter in topomodelx.LAYERS.items()},
 }
 _REGISTERED: dict[str, _Entry] = {}
-_UPSTREAM_WIRINGS = {each.qualified_name: each.wiring for each in UPSTREAM.values()}
+_TOPOMODELX_WIRINGS = {each.qualified_name: each.wiring for each in topomodelx.LAYERS.values()}
 
 
 def layer_names() -> list[str]:
@@ -134,7 +134,7 @@ def wiring_of(layer: nn.Module) -> Wiring | None:
     """Work out how to call a layer. None means that it takes a lone tensor, as ``ReLU`` does."""
     parameters = parameters_of(layer.forward)
     for base in type(layer).__mro__:
-        wire = _UPSTREAM_WIRINGS.get(f"{base.__module__}:{base.__name__}")
+        wire = _TOPOMODELX_WIRINGS.get(f"{base.__module__}:{base.__name__}")
         if wire is None:
             continue
         if type(layer).forward is base.forward:  # type: ignore[attr-defined]

@@ -1,6 +1,5 @@
 """PyG's ``(x, edge_index)`` call for layers and models that take a complex's matrices."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import torch
@@ -9,18 +8,16 @@ from torch_geometric.nn import MessagePassing
 
 from topo_sheaf._checks import check_count
 from topo_sheaf.core.complex import Complex
-from topo_sheaf.core.domains.edge_lists import as_rows
 from topo_sheaf.core.domains.limits import MAX_ENTRIES
-from topo_sheaf.core.node_data import to_numpy
 from topo_sheaf.interop.layers import resolve
 from topo_sheaf.interop.matrices import Matrices, uses_weights
 from topo_sheaf.interop.mixed import MixedNetwork
 from topo_sheaf.interop.pyg import masks
 from topo_sheaf.interop.pyg.edges import EdgeMerger
+from topo_sheaf.interop.pyg.inputs import GraphInputs, checked_weights
 from topo_sheaf.interop.stack import Stack
 from topo_sheaf.interop.wiring import Wiring
-from topo_sheaf.lifting import MAX_CELLS, from_edges
-from topo_sheaf.linalg.cache import memo_of
+from topo_sheaf.lifting import MAX_CELLS
 from topo_sheaf.nn.network import Network
 from topo_sheaf.nn.resetting import reset_parts
 
@@ -114,7 +111,7 @@ class EdgeIndexWrapper(MessagePassing):
     def forward(
         self,
         x: Tensor | tuple[Tensor, Tensor],
-        edge_index: Tensor,
+        edge_index: Tensor | Complex,
         edge_weight: Tensor | None = None,
         batch: Tensor | None = None,
     ) -> Tensor:
@@ -125,43 +122,30 @@ class EdgeIndexWrapper(MessagePassing):
         x : torch.Tensor, shape = (n_nodes, channels), or a pair of them
             The features on the nodes. A pair holds those of the sources and of the targets of a
             bipartite graph: the module runs on both together, and the targets' rows are returned.
-        edge_index : torch.Tensor, shape = (2, n_edges)
-            The source and the target of each edge.
+        edge_index : torch.Tensor, shape = (2, n_edges), or Complex
+            The source and the target of each edge. A complex is used as it is, with its weights.
         edge_weight : torch.Tensor, shape = (n_edges,), optional
             Non-negative weights, which receive gradients. Those of repeated edges add, and two
             directions are averaged.
         batch : torch.Tensor, shape = (n_nodes,), optional
             Each node's graph. Only a module that pools over whole graphs needs it.
         """
-        if self.wiring is not None and "batch" not in self.wiring.names:
-            batch = None  # Modules that cannot tell graphs apart share one complex.
-        n_sources = None
-        if isinstance(x, tuple | list):
-            if batch is not None or getattr(self.module, "pool", None):
-                raise ValueError(
-                    "A bipartite edge type holds only part of each graph, so nothing can be pooled "
-                    "over it: leave out batch and pool, and pool the output instead."
-                )
-            x, n_sources = _side_by_side(x), len(x[0])
-        _check_graph(x, edge_index, batch)
-        graph = [edge_index] if batch is None else [edge_index, batch]
-        key = len(graph), len(x), n_sources, self.max_rank, self.max_cells
-        cx = memo_of(edge_index).latest(key, graph, lambda: self._lift(len(x), n_sources, *graph))
-        stack, like = self._stack, next(self.module.parameters(), x)
-        limits = (stack.signed, stack.max_entries) if stack else (False, MAX_ENTRIES)
-        matrices = Matrices.of(cx, like, *limits)
+        if isinstance(edge_index, Complex):
+            if edge_weight is not None or batch is not None:
+                raise ValueError("A Complex has its own weights and parts: pass it alone.")
+            return self._run(x, self._matrices(edge_index, x))  # type: ignore[arg-type]
+        graph = self._read(x, edge_index, batch)
+        matrices = self._matrices(graph.lift(self.max_rank, self.max_cells), graph.x)
         if edge_weight is not None and not self._takes_weights:
             raise ValueError(
                 f"{type(self.module).__name__} takes no matrix that holds edge weights, such as "
                 "adjacency_0: leave out edge_weight."
             )
         if self.explain or self._message_forward_hooks:
-            out = self._run_masked(x, _joined(edge_index, n_sources), edge_weight, matrices)
-        elif edge_weight is None:
-            out = self._run(x, matrices)
-        else:
-            out = self._run(x, _weighted(matrices, _joined(edge_index, n_sources), edge_weight))
-        return out if n_sources is None else out[n_sources:]
+            return graph.of_targets(self._run_masked(graph, edge_weight, matrices))
+        if edge_weight is not None:
+            matrices = _weighted(matrices, graph.edge_index, edge_weight)
+        return graph.of_targets(self._run(graph.x, matrices))
 
     def message(self, scale: Tensor) -> Tensor:
         """Return the factor on each edge's weight, for PyG's masks and hooks to change."""
@@ -171,15 +155,33 @@ class EdgeIndexWrapper(MessagePassing):
         """Return the sizes of those factors. The wrapped module does the summing."""
         return torch.where(inputs < 0, -inputs, inputs)  # The slope of abs would be 0 at 0.
 
+    def _read(
+        self, x: Tensor | tuple[Tensor, Tensor], edge_index: Tensor, batch: Tensor | None
+    ) -> GraphInputs:
+        if self.wiring is not None and "batch" not in self.wiring.names:
+            batch = None  # Modules that cannot tell graphs apart share one complex.
+        if isinstance(x, tuple | list) and (
+            batch is not None or getattr(self.module, "pool", None)
+        ):
+            raise ValueError(
+                "A bipartite edge type holds only part of each graph, so nothing can be pooled "
+                "over it: leave out batch and pool, and pool the output instead."
+            )
+        return GraphInputs(x, edge_index, batch)
+
+    def _matrices(self, cx: Complex, x: Tensor) -> Matrices:
+        stack, like = self._stack, next(self.module.parameters(), x)
+        limits = (stack.signed, stack.max_entries) if stack else (False, MAX_ENTRIES)
+        return Matrices.of(cx, like, *limits)
+
     def _run(self, x: Tensor, matrices: Matrices) -> Tensor:
         if self.wiring is None:
             return self.module(x, matrices)
         return self.wiring.call(self.module, {0: x}, matrices)[0]
 
-    def _run_masked(
-        self, x: Tensor, edge_index: Tensor, weight: Tensor | None, matrices: Matrices
-    ) -> Tensor:
+    def _run_masked(self, graph: GraphInputs, weight: Tensor | None, matrices: Matrices) -> Tensor:
         """Run the module with each edge's weight scaled by PyG's mask or message hooks."""
+        x, edge_index = graph.x, graph.edge_index
         if not (self._takes_weights or masks.inner_convs(self.module)):
             raise ValueError(
                 f"{type(self.module).__name__} takes no matrix that holds edge weights, so its "
@@ -192,52 +194,19 @@ class EdgeIndexWrapper(MessagePassing):
             # propagate_type: (scale: Tensor)
             mask = self.propagate(edge_index, scale=ones, size=(len(x), len(x)))[:, 0]
         mask, merger = mask.to(matrices.dtype), _merger(matrices, edge_index)
-        on_edges = merger.weights(mask / merger.repeats)  # So that a mask of ones changes nothing.
-        if weight is None:
-            masked = matrices.weighted(on_edges)
-        else:
-            masked = matrices.weighted(merger.weights(_checked(weight, merger, mask.dtype) * mask))
-        with masks.masks_redirected(self.module, matrices.weighted(on_edges).get("edge_weight")):
+        # Repeated edges share their mask, so that a mask of ones changes nothing.
+        masked = unit = matrices.weighted(merger.weights(mask / merger.repeats))
+        if weight is not None:
+            weight = checked_weights(weight, len(mask), mask.dtype)
+            masked = matrices.weighted(merger.weights(weight * mask))
+        with masks.masks_redirected(self.module, unit.get("edge_weight")):
             return self._run(x, masked)
-
-    def _lift(
-        self, n_nodes: int, n_sources: int | None, edge_index: Tensor, batch: Tensor | None = None
-    ) -> Complex:
-        if n_sources is not None:
-            as_rows("edge_index[0]", edge_index[0], n_sources)
-            as_rows("edge_index[1]", edge_index[1], n_nodes - n_sources)
-        edges = to_numpy(_joined(edge_index, n_sources)).T
-        cx = from_edges(edges, n_nodes, self.max_rank, max_cells=self.max_cells)
-        if batch is not None and n_nodes:
-            if batch[0] < 0 or (batch.diff() < 0).any():
-                raise ValueError("batch must ascend from 0, as it does in PyG's batches.")
-            cx.part_sizes = tuple(batch.bincount().tolist())
-        return cx.to(edge_index.device)
 
     def extra_repr(self) -> str:
         """Give the rank that graphs are lifted to."""
         return f"max_rank={self.max_rank}"
 
     __repr__ = nn.Module.__repr__  # PyG's would hide the wrapped module.
-
-
-def _side_by_side(pair: Sequence[Tensor]) -> Tensor:
-    """Put the features of a bipartite graph's targets below those of its sources."""
-    shapes = [tuple(x.shape) if isinstance(x, Tensor) else None for x in pair]
-    if len(pair) != 2 or None in shapes or pair[0].shape[1:] != pair[1].shape[1:]:
-        raise ValueError(
-            "The sources and the targets of a bipartite graph need features of one width, but got "
-            f"the shapes {shapes}. Put a torch_geometric.nn.Linear(-1, channels) before this "
-            "layer: to_hetero gives each node type its own."
-        )
-    return torch.cat(list(pair))
-
-
-def _joined(edge_index: Tensor, n_sources: int | None) -> Tensor:
-    """Number the targets of a bipartite graph after its sources. Leave another graph as it is."""
-    if n_sources is None:
-        return edge_index
-    return torch.stack([edge_index[0].long(), edge_index[1].long() + n_sources])
 
 
 def _merger(matrices: Matrices, edge_index: Tensor) -> EdgeMerger:
@@ -248,42 +217,12 @@ def _weighted(matrices: Matrices, edge_index: Tensor, weight: Tensor) -> Matrice
     """Return the matrices with these edge weights. Those of constant weights are kept."""
 
     def build() -> Matrices:
-        merger = _merger(matrices, edge_index)
-        return matrices.weighted(merger.weights(_checked(weight, merger, matrices.dtype)))
+        checked = checked_weights(weight, edge_index.shape[1], matrices.dtype)
+        return matrices.weighted(_merger(matrices, edge_index).weights(checked))
 
     if isinstance(weight, Tensor) and not weight.requires_grad:
         return matrices.weighted_memo.latest("weights", [weight], build)
     return build()
-
-
-def _checked(weight: Tensor, merger: EdgeMerger, dtype: torch.dtype) -> Tensor:
-    """Return edge weights as a vector, or raise unless they are valid."""
-    n_columns = len(merger.rows)
-    if not isinstance(weight, Tensor) or weight.shape not in ((n_columns,), (n_columns, 1)):
-        raise ValueError(
-            f"edge_weight must be a tensor of shape ({n_columns},), one number for each column of "
-            f"edge_index, but got {getattr(weight, 'shape', type(weight).__name__)}."
-        )
-    weight = weight.flatten().to(dtype)
-    if not (weight.isfinite() & (weight >= 0)).all():
-        raise ValueError(
-            "edge_weight must be finite and not negative: pass learned weights through softplus."
-        )
-    return weight
-
-
-def _check_graph(x: Tensor, edge_index: Tensor, batch: Tensor | None) -> None:
-    if not isinstance(x, Tensor):
-        raise TypeError(f"x must be a tensor of node features, but got {type(x).__name__}.")
-    if not (isinstance(edge_index, Tensor) and edge_index.layout == torch.strided):
-        raise TypeError(
-            "edge_index must be a dense tensor of shape (2, n_edges). Convert a sparse adjacency "
-            "matrix with torch_geometric.utils.to_edge_index."
-        )
-    if edge_index.ndim != 2 or len(edge_index) != 2:
-        raise ValueError(f"edge_index has shape {tuple(edge_index.shape)}, not (2, n_edges).")
-    if batch is not None and batch.shape != x.shape[:1]:
-        raise ValueError(f"batch has shape {tuple(batch.shape)}, but expected ({len(x)},).")
 
 
 def _width(module: nn.Module, side: str) -> int | None:

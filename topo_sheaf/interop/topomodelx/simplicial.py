@@ -3,46 +3,19 @@
 import copy
 from collections.abc import Callable
 from functools import partial
-from importlib.util import find_spec
-from pkgutil import resolve_name
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NoReturn
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from topo_sheaf.interop.features import count_cells
 from topo_sheaf.interop.lazy import LazyMatrix
 from topo_sheaf.interop.matrices import Form, Matrices
+from topo_sheaf.interop.topomodelx.adapter import Adapter
 from topo_sheaf.interop.wiring import Wiring, by_rank
 
 #: SAN's harmonic projector is approximated by (I - STEP * L) ** ORDER, where ‖L‖ ≤ 2.
 HARMONIC_STEP, HARMONIC_ORDER = 0.5, 5
-
-
-class Upstream(NamedTuple):
-    """Where a layer's class is, its arguments for a width and a top rank, and its wiring."""
-
-    path: str
-    arguments: Callable[[int, int], tuple[Any, ...]]
-    wiring: Callable[[Any], Wiring]
-
-    @property
-    def qualified_name(self) -> str:
-        """The module and the name of the class, with a colon between them."""
-        return f"topomodelx.nn.simplicial.{self.path}"
-
-    def build(self, channels: int, max_rank: int) -> nn.Module:
-        """Build the layer, with fresh weights."""
-        arguments = self.arguments(channels, max_rank)
-        if find_spec("topomodelx") is None:
-            raise ModuleNotFoundError(
-                f"{self.path.partition(':')[2]} comes from TopoModelX, which is not installed. "
-                "Run: pip install --no-deps topomodelx",
-                name="topomodelx",
-            )
-        layer = resolve_name(self.qualified_name)(*arguments)
-        layer.reset_parameters()  # SCoNe's constructor leaves its weights unset.
-        return layer
 
 
 def _hsn(layer: Any) -> Wiring:
@@ -184,19 +157,23 @@ def _dist2cycle(*_: Any) -> NoReturn:
     )
 
 
-UPSTREAM = {
-    "topomodelx_hsn": Upstream("hsn_layer:HSNLayer", lambda c, _: (c,), _hsn),
-    "sccn": Upstream("sccn_layer:SCCNLayer", lambda c, top: (c, top), _sccn),
-    "scn2": Upstream("scn2_layer:SCN2Layer", lambda c, _: (c, c, c), _scn2),
-    "scconv": Upstream("scconv_layer:SCConvLayer", lambda c, _: (c, c, c), _scconv),
-    "scone": Upstream("scone_layer:SCoNeLayer", lambda c, _: (c, c), _scone),
-    "san": Upstream("san_layer:SANLayer", lambda c, _: (c, c), _san),
-    "scnn": Upstream("scnn_layer:SCNNLayer", lambda c, _: (c, c, 2, 2), _scnn),
-    "sccnn": Upstream(
-        "sccnn_layer:SCCNNLayer", lambda c, top: ((c,) * 3, (c,) * 3, 2, max(top, 2)), _sccnn
+LAYERS = {
+    "topomodelx_hsn": Adapter("simplicial.hsn_layer:HSNLayer", lambda c, _: (c,), _hsn),
+    "sccn": Adapter("simplicial.sccn_layer:SCCNLayer", lambda c, top: (c, top), _sccn),
+    "scn2": Adapter("simplicial.scn2_layer:SCN2Layer", lambda c, _: (c, c, c), _scn2),
+    "scconv": Adapter("simplicial.scconv_layer:SCConvLayer", lambda c, _: (c, c, c), _scconv),
+    "scone": Adapter("simplicial.scone_layer:SCoNeLayer", lambda c, _: (c, c), _scone),
+    "san": Adapter("simplicial.san_layer:SANLayer", lambda c, _: (c, c), _san),
+    "scnn": Adapter("simplicial.scnn_layer:SCNNLayer", lambda c, _: (c, c, 2, 2), _scnn),
+    "sccnn": Adapter(
+        "simplicial.sccnn_layer:SCCNNLayer",
+        lambda c, top: ((c,) * 3, (c,) * 3, 2, max(top, 2)),
+        _sccnn,
     ),
-    "sca_cmps": Upstream(
-        "sca_cmps_layer:SCACMPSLayer", lambda c, top: ([c] * (top + 1), top + 1), _sca_cmps
+    "sca_cmps": Adapter(
+        "simplicial.sca_cmps_layer:SCACMPSLayer",
+        lambda c, top: ([c] * (top + 1), top + 1),
+        _sca_cmps,
     ),
-    "dist2cycle": Upstream("dist2cycle_layer:Dist2CycleLayer", _dist2cycle, _dist2cycle),
+    "dist2cycle": Adapter("simplicial.dist2cycle_layer:Dist2CycleLayer", _dist2cycle, _dist2cycle),
 }

@@ -17,7 +17,7 @@ from torch.testing import assert_close
 import topo_sheaf as ts
 from tests.interop.complexes import Dense, cell_complex, mixed_complex
 from topo_sheaf.interop import Stack
-from topo_sheaf.interop.upstream import UPSTREAM
+from topo_sheaf.interop.topomodelx import LAYERS
 
 
 def ranked(items, start=0):
@@ -62,8 +62,9 @@ BY_HAND = {
 
 def test_every_simplicial_layer_of_topomodelx_is_known():
     modules = {m.name for m in pkgutil.iter_modules(package.__path__) if m.name.endswith("_layer")}
-    assert modules == {each.path.partition(":")[0] for each in UPSTREAM.values()}
-    assert set(BY_HAND) == set(UPSTREAM) - {"dist2cycle"}
+    known = {each.path.partition(":")[0] for each in LAYERS.values()}
+    assert known == {f"simplicial.{name}" for name in modules}
+    assert set(BY_HAND) == set(LAYERS) - {"dist2cycle"}
 
 
 def train_beside_by_hand(stack, call, cx):

@@ -1,0 +1,6 @@
+"""TopoModelX's layers in a stack. A file for each domain says how to build and call them."""
+
+from topo_sheaf.interop.topomodelx import simplicial
+
+#: Every layer of TopoModelX that has a name in a stack.
+LAYERS = simplicial.LAYERS
