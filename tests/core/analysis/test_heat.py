@@ -45,7 +45,7 @@ def test_a_flow_on_a_long_ladder_keeps_its_smoothest_gradient():
 
 
 def test_an_unconverged_projection_raises(monkeypatch):
-    monkeypatch.setattr(projection, "MAX_ITERATIONS", 0)
+    monkeypatch.setattr(projection, "MAX_ITERATIONS", 1)
     with pytest.raises(RuntimeError, match="did not converge"):
         ts.Sheaf.constant(torus(12)).hodge_decomposition(torch.randn(432), 1)
 

@@ -21,7 +21,7 @@ from topo_sheaf.core.graph_laplacian import NORMALIZATIONS, Normalization
 from topo_sheaf.core.sheaf import Sheaf
 from topo_sheaf.core.sheaf.checks import check_rank
 from topo_sheaf.core.sheaf.operators import restriction_maps
-from topo_sheaf.linalg.memo import Memo
+from topo_sheaf.linalg.cache import Memo
 from topo_sheaf.linalg.roots import inverse_root
 
 MAX_EXPONENT = 140

@@ -66,13 +66,13 @@ def kernel(system: LinearSystem, rank: int) -> sparse.csc_array:
     return spectrum.vectors[:, mark_zeros(spectrum, width - rank)]
 
 
-def least_nonzero(system: LinearSystem, rank: int, expect_zeros: bool = True) -> float:
+def least_nonzero(system: LinearSystem, rank: int, known: Array | None = None) -> float:
     """Return the least non-zero singular value of a system whose rank is known and not 0.
 
-    `expect_zeros` is a hint: whether a large component may have a kernel.
+    It is found sooner if `known` has rows that give a basis of the kernel of every large component.
     """
     system = system.transpose_wide()
     n_zeros = system.matrix.shape[1] - rank
-    expect_zeros = expect_zeros and n_zeros > 0
-    spectrum = least_singular_values(system, extra=1, accuracy=1e-5, expect_zeros=expect_zeros)
+    known = known if n_zeros else np.empty((0, rank))
+    spectrum = least_singular_values(system, extra=1, accuracy=1e-5, kernel=known)
     return float(np.min(spectrum.values[~mark_zeros(spectrum, n_zeros)]))

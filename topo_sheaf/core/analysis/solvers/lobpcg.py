@@ -1,8 +1,8 @@
 """The least singular values of a sparse matrix, by preconditioned iteration.
 
 This is LOBPCG (Knyazev, 2001) on MᵀM, except that it keeps M X and never forms XᵀMᵀM X as such.
-It therefore resolves singular values, and not only their squares, to machine precision.
-Vectors are rows throughout.
+It therefore resolves singular values to machine precision. SciPy's LOBPCG resolves only their
+squares, which cannot tell a section from the lowest modes of a long cycle. Vectors are rows here.
 """
 
 import numpy as np

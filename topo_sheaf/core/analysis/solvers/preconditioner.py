@@ -5,12 +5,12 @@ completely but are well conditioned. So the fill is predicted from the pattern: 
 whole matrix is factorised, and otherwise only its thin parts are, with Jacobi's method on the rest.
 """
 
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components, reverse_cuthill_mckee
-from scipy.sparse.linalg import SuperLU, splu
+from scipy.sparse.linalg import SuperLU, spilu, splu
 
 from topo_sheaf.core.analysis.solvers.blocks import Array
 
@@ -88,11 +88,15 @@ class Preconditioner:
         return 1.1 * float(np.linalg.norm(vector))
 
 
-def _factorise(matrix: sparse.sparray, order: str) -> SuperLU:
-    """Factorise a positive definite matrix without pivoting, as Cholesky's method would."""
+def _factorise(matrix: sparse.sparray, order: str, order_only: bool = False) -> SuperLU:
+    """Factorise a positive definite matrix without pivoting, as Cholesky's method would.
+
+    With `order_only` all fill is dropped, which is SciPy's one way to compute just the ordering.
+    """
     matrix = matrix.tocsc()
     matrix.indices, matrix.indptr = matrix.indices.astype(np.intc), matrix.indptr.astype(np.intc)
-    return splu(matrix, order, diag_pivot_thresh=0, options={"SymmetricMode": True})
+    factorise = partial(spilu, drop_tol=1, fill_factor=1) if order_only else splu
+    return factorise(matrix, permc_spec=order, diag_pivot_thresh=0, options={"SymmetricMode": True})
 
 
 def _columns_to_factorise(matrix: sparse.csr_array, cells: Array) -> Array:
@@ -103,13 +107,18 @@ def _columns_to_factorise(matrix: sparse.csr_array, cells: Array) -> Array:
     reads = matrix.astype(bool) @ members
     if np.square(np.diff(reads.indptr), dtype=float).sum() > MAX_FILL:
         return np.empty(0, int)
-    whole = (reads.T @ reads).tocsr()
-    thin, rest, graph = _eliminate_thin_cells(whole)
-    budget = MAX_FILL / block - THIN_DEGREE * len(thin)
-    order = np.append(thin, rest[_order_core(graph, n_cells, budget)])
-    if len(order) < n_cells:  # Jacobi's method does as well on short pieces, and costs less.
-        pieces = connected_components(whole[thin][:, thin], directed=False)[1]
-        order = thin[np.bincount(pieces)[pieces] > THIN_DEGREE]
+    whole = (reads.T @ reads + sparse.eye_array(n_cells, dtype=bool)).tocsr()
+    # For single unknowns, a trial factorisation would cost as much as the real one.
+    budget = MAX_FILL / block if block > 1 else None
+    order = _minimum_degree_order(whole, n_cells, budget)
+    if order is None:
+        thin, rest, graph = _eliminate_thin_cells(whole)
+        order = _minimum_degree_order(graph, n_cells, budget and budget - THIN_DEGREE * len(thin))
+        if order is not None:
+            order = np.append(thin, rest[order])
+        else:  # Jacobi's method does as well on short pieces, and costs less.
+            pieces = connected_components(whole[thin][:, thin], directed=False)[1]
+            order = thin[np.bincount(pieces)[pieces] > THIN_DEGREE]
     position = np.full(n_cells, n_cells)
     position[order] = np.arange(len(order))
     return position[cells].argsort(kind="stable")[: (position[cells] < n_cells).sum()]
@@ -121,7 +130,6 @@ def _eliminate_thin_cells(graph: sparse.csr_array) -> tuple[Array, Array, sparse
     Returns those cells in order, the others, and the graph that elimination leaves on the others.
     """
     random = np.random.default_rng(0)
-    graph = graph + sparse.eye_array(graph.shape[0], dtype=bool, format="csr")
     thin, rest = [np.empty(0, int)], np.arange(graph.shape[0])
     for _ in range(60):
         degrees = np.diff(graph.indptr) - 1
@@ -137,8 +145,10 @@ def _eliminate_thin_cells(graph: sparse.csr_array) -> tuple[Array, Array, sparse
     return np.concatenate(thin), rest, graph
 
 
-def _order_core(graph: sparse.csr_array, n_cells: int, budget: float) -> Array:
-    """Order all cells of `graph` by minimum degree, or none if the fill would pass `budget`."""
+def _minimum_degree_order(
+    graph: sparse.csr_array, n_cells: int, budget: float | None
+) -> Array | None:
+    """Order the cells of `graph`, or return None if it would be slow or its fill pass `budget`."""
     by_degree = np.diff(graph.indptr).argsort()
     others, hubs = by_degree[:-MAX_HUBS], by_degree[-MAX_HUBS:]
     if not len(others):
@@ -149,7 +159,9 @@ def _order_core(graph: sparse.csr_array, n_cells: int, budget: float) -> Array:
     position = reverse_cuthill_mckee(graph, symmetric_mode=True).argsort()
     widths = position - np.minimum.reduceat(position[graph.indices], graph.indptr[:-1])
     if np.square(widths, dtype=float).sum() > max(1e10, 3.0 * n_cells**2):
-        return hubs[:0]
+        return None
     dominant = sparse.diags_array(np.diff(graph.indptr) + 1.0) - graph
-    trial = _factorise(dominant, "MMD_AT_PLUS_A")
-    return np.append(others[trial.perm_c.argsort()], hubs) if trial.nnz <= budget else hubs[:0]
+    trial = _factorise(dominant, "MMD_AT_PLUS_A", order_only=budget is None)
+    if budget is not None and trial.nnz > budget:
+        return None
+    return np.append(others[trial.perm_c.argsort()], hubs)

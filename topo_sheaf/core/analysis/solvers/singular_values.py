@@ -10,6 +10,7 @@ from topo_sheaf.core.analysis.solvers.blocks import RESOLUTION, Array
 from topo_sheaf.core.analysis.solvers.lobpcg import lobpcg
 from topo_sheaf.core.analysis.solvers.preconditioner import Preconditioner
 from topo_sheaf.core.analysis.solvers.system import LinearSystem
+from topo_sheaf.core.analysis.solvers.well_conditioned import least_singular_vector
 
 #: Components with up to this many unknowns are decomposed densely, in batches.
 SMALL = 192
@@ -51,12 +52,22 @@ def least_singular_values(
     extra: int,
     accuracy: float,
     below: float | None = None,
-    expect_zeros: bool = True,
+    kernel: Array | None = None,
 ) -> Spectrum:
-    """Find, in each component, the singular values up to `below` and `extra` more.
+    """Find, in each connected component, the singular values up to `below` and `extra` more.
 
-    By default `below` lies above every value that could be a rounded zero. `accuracy` is the
-    relative residual, and `expect_zeros` only a hint: whether to iterate on extra vectors for them.
+    Parameters
+    ----------
+    system : LinearSystem
+        The matrix.
+    extra : int
+        How many values to find above `below`.
+    accuracy : float
+        The relative residual to reach.
+    below : float, optional
+        By default it lies above every value that could be a rounded zero.
+    kernel : numpy.ndarray, shape = (n_vectors, n_columns), optional
+        If known, rows that give a basis of the kernel when cut down to any large component.
     """
     row_labels, col_labels, heights, widths = system.components()
     scales = np.zeros(len(widths))
@@ -82,7 +93,8 @@ def least_singular_values(
             values, vectors = _small(part, heights[members])
         else:
             cells = system.col_cells[cols[span]]
-            values, vectors = _large(part, cells, limit.item(), extra, accuracy, expect_zeros)
+            known = None if kernel is None else kernel[:, cols[span]]
+            values, vectors = _large(part, cells, limit.item(), extra, accuracy, known)
         kept = np.arange(values.shape[1]) < (values <= limit).sum(1, keepdims=True) + extra
         owner = kept.nonzero()[0]
         entries.append(vectors[kept].ravel())
@@ -144,16 +156,23 @@ def _large(
     below: float,
     extra: int,
     accuracy: float,
-    expect_zeros: bool,
+    kernel: Array | None,
 ) -> Batch:
     """Iterate on one component, with more and more vectors until they hold all that is wanted."""
     (height, width), random = matrix.shape, np.random.default_rng(0)
+    vectors = np.empty((0, width)) if kernel is None else np.linalg.qr(kernel.T).Q.T
+    if kernel is not None and extra == 1:
+        least = least_singular_vector(matrix, vectors)
+        if least is not None:
+            vectors = np.vstack([vectors, least])
+            return np.linalg.norm(matrix @ vectors.T, axis=0)[None], vectors[None]
+
     most = min(MAX_VECTORS, max(MAX_ITERATED // (height + width), 8), width // 4)
     most = min(most, width // 40) if width <= MAX_DENSE else most
     # A flat bundle has a stalk's worth of zeros, and spare vectors speed up the last wanted one.
     stalk = min(width // len(np.unique(cells)), most - extra - 1)
-    size = expect_zeros * max(width - height, stalk, 0) + extra + 1 + extra // 4
-    vectors, solve = np.empty((0, width)), None
+    n_zeros = max(width - height, stalk, 0) if kernel is None and below >= 0 else len(vectors)
+    size, solve = n_zeros + extra + 1 + extra // 4, None
     while len(vectors) < size <= most:
         solve = solve or Preconditioner(matrix, cells, RESOLUTION)
         start = np.vstack([vectors, random.standard_normal((size - len(vectors), width))])
