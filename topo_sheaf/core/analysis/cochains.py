@@ -148,4 +148,4 @@ def _to_numpy(step: Coboundary, diagonal: bool) -> Blocks:
         rows, cols = ((at[:, None] * dim + np.arange(dim)).ravel() for at in (rows, cols))
         values = values.diagonal(axis1=1, axis2=2).reshape(-1, 1, 1)
         n_rows, n_cols = n_rows * dim, n_cols * dim
-    return Blocks(values, rows, cols, (n_rows, n_cols)).select(values.any((1, 2)))
+    return Blocks(values, rows, cols, (n_rows, n_cols)).select(np.count_nonzero(values, (1, 2)) > 0)
