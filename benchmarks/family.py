@@ -37,7 +37,9 @@ def column(name: str) -> list[str]:
 
     plain, *others = (layer_ms(build(CHANNELS)) for build in LAYERS.values())
     features = dataset.features.to_sparse()
-    once, _ = timed(lambda: nn.ConnectionLayer(CHANNELS).edge_maps(features, read_graph(*matrices)))
+    once, _ = timed(
+        lambda: nn.ConnectionLayer(CHANNELS).restriction_maps(features, read_graph(*matrices))
+    )
     return [f"{figure(plain)} ms", *(f"{ms / plain:.1f}×" for ms in others), f"{figure(once)} s"]
 
 

@@ -24,9 +24,3 @@ def check_real(name: str, value: object, *, zero: bool = False) -> None:
     if not (is_number and (0 < value < math.inf or (zero and value == 0))):  # type: ignore[operator]
         least = "at least" if zero else "above"
         raise ValueError(f"{name} must be a finite number {least} 0, but got {value!r}.")
-
-
-def refuse_options(owner: object, options: Collection[str], *names: str) -> None:
-    """Raise if `options` has any of `names`, which mean nothing to `owner`."""
-    if given := [name for name in names if name in options]:
-        raise ValueError(f"{type(owner).__name__} has no {' or '.join(given)}: leave that out.")

@@ -59,7 +59,6 @@ def test_flags_override_the_preset_even_with_default_or_empty_values(run):
         ("karate --splits 11", "has 10 splits"),
         ("karate --splits 0", "splits must be"),
         ("karate --neighbours 3", "add --batch-size"),
-        ("karate --model sheaf_hsn --chunk-size 9", "not known to be exact in chunks"),
         ("karate --jobs 0", "jobs must be"),
         ("karate --device abacus", "device 'abacus'"),
         ("karate --lr 1e30", "loss became"),

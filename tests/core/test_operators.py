@@ -189,9 +189,15 @@ def test_huge_singular_maps_are_normalised_to_float32s_precision():
     assert_close(single.double(), double, rtol=0, atol=1e-5)
 
 
-@pytest.mark.parametrize("shape", [(6,), (6, 3), (6, 4), (3, 4), (3, 2, 4)], ids=str)
+@pytest.mark.parametrize("shape", [(6,), (6, 3), (3, 4), (3, 2, 4)], ids=str)
 def test_a_signal_keeps_its_form_through_an_empty_rank(shape):
     sheaf = ts.Sheaf.constant(ts.lift(nx.empty_graph(3)), 2)
     first, second, x = sheaf.coboundary(0), sheaf.coboundary(1), torch.ones(shape)
     assert_close(first.T @ (first @ x), 0 * x)
     assert_close(first.T @ (second.T @ (second @ (first @ x))), 0 * x)
+
+
+def test_multiply_takes_a_flat_signal_of_any_width_through_an_empty_rank():
+    delta, x = ts.Sheaf.constant(ts.lift(nx.empty_graph(3)), 2).coboundary(0), torch.ones(6, 4)
+    assert_close(delta.T.multiply(delta.multiply(x)), 0 * x)
+    assert not vars(delta @ x)

@@ -122,9 +122,11 @@ def test_a_module_that_cannot_be_masked_says_so():
     assert masked(model, torch.randn(9, 4), MESSY, torch.ones(16)).shape == (9, 4)
 
 
-@pytest.mark.parametrize("directions", [1])
+@pytest.mark.parametrize("directions", [1, 2])
 @pytest.mark.parametrize("name", WEIGHTED)
 def test_a_weight_at_zero_gets_its_slope(name, directions):
+    if directions == 2 and name.startswith(("sheaf hsn", "simplicial")):
+        pytest.skip("a coboundary holds the root of the weight, which has no slope at 0")
     wrapper = EdgeIndexWrapper(WEIGHTED[name]()).double().eval()
     x, edge_index = torch.randn(9, 4).double(), torch.cat([MESSY[:, :12], MESSY[:, :12].flip(0)], 1)
     zeros = torch.zeros(24).double().index_fill(0, torch.tensor([0, 12][:directions]), 1)

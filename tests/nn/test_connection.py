@@ -10,7 +10,7 @@ import topo_sheaf as ts
 from tests.nn.graphs import dense_mix, matrices, randomized, sample_graph
 from topo_sheaf import nn
 from topo_sheaf.core.graph import Graph, read_graph
-from topo_sheaf.nn import tangents
+from topo_sheaf.nn.learners import tangents
 
 
 def dense_connection(x, graph, d):

@@ -14,7 +14,7 @@ import topo_sheaf as ts
 from tests.nn.graphs import dense_laplacian, dense_mix, matrices, randomized, sample_graph
 from topo_sheaf.cli import main
 from topo_sheaf.nn import NSD, ContinuousDiffusionLayer, ContinuousNSD, SheafDiffusionLayer
-from topo_sheaf.nn.continuous_solver import ADAPTIVE, Solver
+from topo_sheaf.nn.layers.solver import ADAPTIVE, Solver
 
 GRAPH = sample_graph()
 MATRICES = matrices(GRAPH)
@@ -248,7 +248,6 @@ def test_nothing_moves_without_edges(x, n_nodes, adjoint):
         {"max_steps": 0},
         {"adjoint": "yes"},
         {"evolving": "no"},
-        {"epsilon": True},
     ],
     ids=str,
 )

@@ -1,6 +1,7 @@
 """What every layer and model promises. A new one joins by adding a line to MODULES."""
 
 import copy
+import inspect
 import io
 import pickle
 from functools import partial
@@ -116,6 +117,45 @@ def test_both_precisions_agree(module, features):
 def test_matrix_layout_changes_nothing(module, features, layout):
     x = features()
     assert_close(call(module, x, sample_graph(), LAYOUTS[layout]), call(module, x, sample_graph()))
+
+
+def outputs_and_gradients(module, x, *arguments):
+    """Run in training mode, with the same dropout every time."""
+    torch.manual_seed(1)
+    output = module.train()(x.requires_grad_(), *arguments)
+    loss = output.square().sum() + getattr(module, "penalty", int)()
+    return output, torch.autograd.grad(loss, [x, *module.parameters()])
+
+
+@pytest.mark.parametrize("weight", [None, "weight"])
+@pytest.mark.parametrize("chunk_size", [None, 4])
+def test_a_complex_whole_or_in_chunks_stands_for_its_matrices(module, features, weight, chunk_size):
+    graph, x = sample_graph(), features()
+    nx.set_edge_attributes(graph, {edge: k % 4 / 2 for k, edge in enumerate(graph.edges)}, "weight")
+    cx = ts.lift(graph, weight=weight).to(x.device)
+    matrices = [m if isinstance(m, dict) else m.double() for m in structure(module, cx)]
+    expected = outputs_and_gradients(module, x, *matrices)
+    with nn.in_chunks(chunk_size):
+        assert_close(outputs_and_gradients(module, x, cx), expected, rtol=1e-9, atol=1e-9)
+
+
+def test_a_complex_must_fit_the_features_and_come_alone(module, features):
+    cx = ts.lift(sample_graph())
+    with pytest.raises(ValueError, match=r"7 rows.*10 cells"):
+        module(features(7), cx)
+    with pytest.raises(ValueError, match="leave out adjacenc"):
+        module(features(), cx, cx.adjacency_matrix(0))
+
+
+def test_the_signature_is_explicit_and_maps_can_be_read(build, module, features):
+    parameters = inspect.signature(build.func).parameters
+    assert not any(p.kind in (p.VAR_KEYWORD, p.VAR_POSITIONAL) for p in parameters.values())
+    if "maps" in parameters:
+        call = features(), ts.lift(sample_graph())
+        is_model = isinstance(module, nn.Network)
+        sheaves = module.sheaves(*call) if is_model else [module.sheaf(*call)]
+        assert len(sheaves) == (len(module.layers) if is_model else 1)
+        assert all(isinstance(sheaf, ts.Sheaf) for sheaf in sheaves)
 
 
 # A connection counts as a constant, so finite differences in the features would not agree.

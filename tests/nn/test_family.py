@@ -1,5 +1,7 @@
 """Each relative of NSD against its equation in dense matrices, and the controls."""
 
+from functools import partial
+
 import networkx as nx
 import pytest
 import torch
@@ -18,7 +20,7 @@ from tests.nn.graphs import (
     sample_graph,
 )
 from topo_sheaf import nn
-from topo_sheaf.nn.residual_layer import OPERATORS
+from topo_sheaf.nn.layers.residual import OPERATORS
 from topo_sheaf.training import build_model, fit, predict_logits, preset
 
 MAPS = ["diagonal", "orthogonal", "general", "identity"]
@@ -171,7 +173,7 @@ def test_a_bundles_sheaf_is_flat_and_its_sections_do_not_diffuse(x):
 
 @pytest.mark.parametrize("normalization", ["augmented", None])
 @pytest.mark.parametrize("maps", ["orthogonal", "diagonal", "general"])
-def test_cooperative(call, x, maps, normalization):
+def test_cooperative(graph, call, x, maps, normalization):
     layer = randomized(nn.CooperativeSheafLayer(12, 3, maps, normalization=normalization))
     a = call[1].to_dense()
     build = {
@@ -181,6 +183,9 @@ def test_cooperative(call, x, maps, normalization):
     }[maps]
     s, t = (torch.block_diag(*map(build, half)) for half in node_numbers(layer, x, a).chunk(2, 1))
     assert_close([torch.block_diag(*each) for each in layer.node_maps(x, *call)], [s, t])
+    across, degree = torch.kron(a, eye(3)), torch.kron(a.sum(1).diag(), eye(3))
+    both = s.T @ degree @ s + t.T @ degree @ t - t.T @ across @ s - s.T @ across @ t
+    assert_close(layer.sheaf(x, ts.lift(graph, weight="weight")).laplacian(0).to_dense(), both)
     z = dense_mix(layer, x)
     for own in (s, t):
         degree = own.T @ torch.kron(a.sum(1).diag(), eye(3)) @ own
@@ -318,17 +323,13 @@ def test_the_identity_control_has_the_constant_sheaf(x):
 
 
 @pytest.mark.parametrize("name", [*NAMES, "mlp", "gcn"])
-def test_models_train_in_batches_and_are_exact_in_chunks_or_refused(name):
+def test_models_train_in_batches_and_are_exact_in_chunks(name):
     data = ts.load_dataset("karate")
     model = build_model(preset("karate", model=name, dropout=0.0), data.in_channels, data.n_classes)
     history = fit(model, data, epochs=4, batch_size=64, subgraphs=1, neighbours=(20, 20), lr=0.003)
     assert history.epochs[-1].train_loss < history.epochs[0].train_loss
-    if name in ("wave", "polynomial", "residual"):
-        whole = predict_logits(model, data.complex)
-        assert_close(predict_logits(model, data.complex, 10), whole, atol=1e-4, rtol=1e-4)
-    else:
-        with pytest.raises(ValueError, match="in chunks"):
-            predict_logits(model, data.complex, 10)
+    whole = predict_logits(model, data.complex)
+    assert_close(predict_logits(model, data.complex, 10), whole, atol=1e-4, rtol=1e-4)
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -345,22 +346,16 @@ def test_each_model_has_a_control_that_learns_no_maps(call, x, name):
         (lambda: nn.BundleLayer(12, 2, n_bundles=4), "multiple of 8"),
         (lambda: nn.BundleLayer(12, time=float("inf")), "time must be"),
         (lambda: nn.BundleLayer(12, kernel="max"), "Unknown kernel 'max'"),
-        (lambda: nn.ResidualNSD(4, 8, 2, n_bundles=2), "n_bundles 'laplacian'.*'bundle'"),
+        (lambda: nn.ResidualNSD(4, 8, 2, n_bundles=2), "'laplacian' has no n_bundles"),
+        (lambda: nn.ResidualNSD(4, 8, 2, operator="sum", gate=True), "'sum' has no gate"),
+        (lambda: nn.ResidualNSD(4, 8, 2, operator="sum", shared_sheaf=True), "leave out shared"),
         (lambda: nn.BundleLayer(12, kernel="sum", time=5), "leave out time"),
-        (lambda: nn.BundleLayer(12, normalization=None), "has no normalization"),
-        (lambda: nn.SheafAttentionLayer(12, normalization=None), "has no normalization"),
-        (lambda: nn.SheafWaveLayer(12, epsilon=True), "has no epsilon"),
-        (lambda: nn.ResidualNSD(3, 12, 2, update_func="relu"), "has no update_func"),
         (lambda: nn.ResidualSheafLayer(4, 4, operator=nn.HSNLayer(4)), "leave out stalk_dim"),
         (lambda: nn.ConnectionLayer(12, 1), "2 or more, but got 1"),
         (lambda: nn.BundleLayer(12, time=1e12), "at most"),
-        (lambda: nn.BundleLayer(12, fixed=["low_pass"]), "leave out fixed"),
-        (lambda: nn.CooperativeSheafLayer(12, gate=True), "leave out fixed and gate"),
         (lambda: nn.PolynomialSheafLayer(12, normalization=None), "spectrum"),
         (lambda: nn.PolynomialSheafLayer(12, degree=0), "degree must be"),
         (lambda: nn.ConnectionLayer(12, maps="general"), "'orthogonal', 'identity'"),
-        (lambda: nn.ConnNSD(3, 12, 2, learner="mlp"), "not learned"),
-        (lambda: nn.SheafAttentionNetwork(3, 12, 2, shared_sheaf=True), "leave out shared_sheaf"),
         (lambda: nn.ResidualNSD(3, 12, 2, operator="wave"), "Unknown operator 'wave'"),
         (lambda: nn.ResidualSheafLayer(4, operator=nn.HSNLayer(4), gate=True), "already built"),
     ],
@@ -370,8 +365,27 @@ def test_bad_options_are_named(build, message):
         build()
 
 
+@pytest.mark.parametrize(
+    ("build", "names"),
+    [
+        (partial(nn.BundleLayer, 12), "normalization fixed gate"),
+        (partial(nn.SheafAttentionLayer, 12), "normalization epsilon"),
+        (partial(nn.CooperativeSheafLayer, 12), "fixed gate"),
+        (partial(nn.SheafWaveLayer, 12), "epsilon"),
+        (partial(nn.ContinuousDiffusionLayer, 12), "epsilon"),
+        (partial(nn.ResidualNSD, 3, 12, 2), "update_func"),
+        (partial(nn.ConnNSD, 3, 12, 2), "learner gate"),
+        (partial(nn.SheafAttentionNetwork, 3, 12, 2), "shared_sheaf"),
+    ],
+)
+def test_an_option_that_would_mean_nothing_does_not_exist(build, names):
+    for name in names.split():
+        with pytest.raises(TypeError, match=name):
+            build(**{name: None})
+
+
 @pytest.mark.parametrize("kind", [nn.SheafAttentionLayer, nn.BundleLayer, nn.CooperativeSheafLayer])
 def test_a_sheaf_that_would_not_be_used_is_refused(kind):
     cx = ts.lift(sample_graph())
-    with pytest.raises(ValueError, match="leave out sheaf"):
+    with pytest.raises(TypeError, match="sheaf"):
         kind(12)(torch.randn(N, 12), cx.incidence_matrix(1), sheaf=ts.Sheaf.constant(cx, 2))

@@ -62,7 +62,7 @@ def test_the_model_gives_the_sheaf_that_each_layer_used():
 
 def test_bad_options_and_triangles_are_named():
     x, incidence_1, _, incidence_2 = inputs(COMPLEXES["cliques"]())
-    with pytest.raises(ValueError, match="no fixed dimensions"):
+    with pytest.raises(TypeError, match="fixed"):
         SheafHSNLayer(6, fixed=["low_pass"])
     with pytest.raises(ValueError, match="Unknown max_rank 3"):
         SheafHSNLayer(6, max_rank=3)

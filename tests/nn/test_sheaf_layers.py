@@ -165,7 +165,7 @@ def test_a_long_path_stores_a_linear_number_of_entries():
     incidence, _ = matrices(nx.path_graph(100_000), max_rank=1)
     layer, x = SheafDiffusionLayer(2), torch.randn(100_000, 2)
     layer(x, incidence).sum().backward()
-    assert layer.laplacian(x, read_graph(incidence)).to_scipy().nnz == 4 * (3 * 100_000 - 2)
+    assert layer.operator(x, read_graph(incidence)).to_scipy().nnz == 4 * (3 * 100_000 - 2)
 
 
 def test_dropout_spares_the_skip_term():

@@ -4,22 +4,22 @@ import networkx as nx
 import pytest
 import torch
 from torch import nn
+from torch.utils.checkpoint import checkpoint
 
 import topo_sheaf as ts
 from topo_sheaf.cli import main
 from topo_sheaf.lifting import from_edges
-from topo_sheaf.nn import HSN, NSD, ContinuousNSD, MapLearner, SheafHSN
+from topo_sheaf.linalg import backends
+from topo_sheaf.nn import HSN, NSD, ContinuousNSD, SheafHSN
 from topo_sheaf.training import load_run, predict_logits, steps, train
 
 FIXED = ("low_pass", "high_pass")
 
 
 class Phi(nn.Module):
-    def __init__(self, channels, n_outputs, tracked=True):
+    def __init__(self, channels, n_outputs):
         super().__init__()
-        self.net = nn.Sequential(
-            nn.Linear(channels, n_outputs), nn.BatchNorm1d(n_outputs, track_running_stats=tracked)
-        )
+        self.net = nn.Sequential(nn.Linear(channels, n_outputs), nn.BatchNorm1d(n_outputs))
 
     def forward(self, x_v, x_u):
         return self.net(x_v - 2 * x_u)
@@ -40,6 +40,10 @@ MODELS = {
     "wave": lambda: ts.nn.SheafWaveNetwork(5, 8, 3),
     "residual": lambda: ts.nn.ResidualNSD(5, 8, 3, dropout=0.2),
     "hsn": lambda: HSN(5, 8, 3, dropout=0.5),
+    "sheaf hsn": lambda: SheafHSN(5, 8, 3, dropout=0.2, max_rank=1),
+    "attention": lambda: ts.nn.SheafAttentionNetwork(5, 8, 3, fixed=FIXED, dropout=0.2),
+    "cooperative": lambda: ts.nn.CooperativeSheafNetwork(5, 8, 3),
+    "one hop": lambda: ts.nn.ResidualNSD(5, 8, 3, operator="symmetric", dropout=0.2),
     "plain hsn": lambda: HSN(5, 8, 3, residual=False),
 }
 
@@ -101,8 +105,10 @@ def test_single_edges_no_edges_and_sparse_features(name, n_edges):
     torch.testing.assert_close(predict_logits(model, cx, 1), whole(model, cx))
 
 
-@pytest.mark.parametrize("name", ["shared", "hsn"])
-def test_a_large_graph_gets_chunks_and_no_array_as_long_as_its_edges(name, monkeypatch):
+@pytest.mark.parametrize(
+    "name", ["shared", "hsn", "sheaf hsn", "attention", "cooperative", "one hop"]
+)
+def test_a_large_graph_gets_chunks_and_never_two_numbers_for_each_edge(name, monkeypatch):
     monkeypatch.setattr(steps, "LARGE_TO_PREDICT", 5000)
     monkeypatch.setattr(steps, "LARGE_TO_TRAIN", 5000)
     monkeypatch.setattr(steps, "CHUNK_SIZE", 100)
@@ -119,35 +125,34 @@ def test_a_large_graph_gets_chunks_and_no_array_as_long_as_its_edges(name, monke
     with Watch():
         ts.fit(model, cx.replace(y=torch.arange(130) % 3), epochs=1)
         predict_logits(model, cx)
-    assert 0 < max(sizes) < cx.shape[1]
+    assert 0 < max(sizes) <= cx.shape[1]
 
 
-class ByDegree(MapLearner):
-    def forward(self, x_0, graph):
-        return graph.ends.bincount()[graph.ends].expand(2, -1).float()
+class Own(nn.Module):
+    """A user's model, which is given matrices, and checkpoints its layer."""
+
+    def __init__(self):
+        super().__init__()
+        self.first, self.layer = nn.Linear(5, 8), ts.nn.SheafDiffusionLayer(8, dropout=0.5)
+        self.last = nn.Linear(8, 3)
+
+    def forward(self, x_0, incidence_1, adjacency_0):
+        call = self.first(x_0), incidence_1, adjacency_0
+        return self.last(checkpoint(self.layer, *call, use_reentrant=False))
 
 
-@pytest.mark.parametrize(
-    ("build", "reason"),
-    [
-        (lambda: SheafHSN(5, 8, 3), "triangles"),
-        (lambda: ts.nn.ResidualNSD(5, 8, 3, operator="attention"), "layer SheafAttentionLayer"),
-        (lambda: NSD(5, 8, 3, maps="diagonal", learner=ByDegree()), "learner ByDegree"),
-        (lambda: NSD(5, 8, 3, learner=lambda *sizes: Phi(*sizes, tracked=False)), "statistics"),
-    ],
-)
-def test_a_model_that_chunks_would_change_is_refused(build, reason, monkeypatch):
-    monkeypatch.setattr(steps, "LARGE_TO_PREDICT", 1)
-    cx, model = small_world(), build().eval()
-    with pytest.raises(ValueError, match=reason):
-        predict_logits(model, cx, 10)
-    assert torch.equal(predict_logits(model, cx), model(*steps.model_inputs(model, cx, cx.x_0)))
+def test_a_users_model_trains_and_predicts_in_chunks():
+    cx, model = small_world(True).replace(y=torch.arange(30) % 3), Own().double()
+    twin = copy.deepcopy(model)
+    expected, chunked = ts.fit(model, cx, epochs=3), ts.fit(twin, cx, epochs=3, chunk_size=16)
+    torch.testing.assert_close(chunked.epochs, expected.epochs, rtol=1e-8, atol=0)
+    torch.testing.assert_close(predict_logits(twin, cx, 10), whole(model, cx))
 
 
 def test_a_saved_run_predicts_the_same_in_chunks(tmp_path, monkeypatch):
     train("karate", splits=1, epochs=2, out=tmp_path)
     run = load_run(tmp_path)
     expected = run.predict().probabilities
-    monkeypatch.setattr(steps.Predictor, "whole", None)
+    monkeypatch.setattr(backends.Backend, "matrix", None)
     torch.testing.assert_close(run.predict(chunk_size=10).probabilities, expected)
     assert main(["predict", str(tmp_path), "--chunk-size", "10"]) == 0

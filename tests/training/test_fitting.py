@@ -221,7 +221,6 @@ def test_bad_input_is_named(data, call, error, message):
 @pytest.mark.parametrize("sparse", [False, True])
 @pytest.mark.parametrize("kind", [NSD, ts.nn.SheafHSN])
 def test_features_are_constants_however_they_were_made(kind, sparse, settings):
-    settings = {} if kind is not NSD and "chunk_size" in settings else settings
     encoder, model, karate = nn.Linear(34, 6), kind(6, 4, 2), ts.load_dataset("karate").complex
 
     def data():

@@ -1,13 +1,15 @@
 """Whether the two routes from a face of a face up to a cell compose to the same map."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import torch
 from torch import Tensor
 
-from topo_sheaf.core.coboundary import Coboundary
 from topo_sheaf.core.incidence import Incidence
+from topo_sheaf.core.maps import RestrictionMaps
 from topo_sheaf.linalg import blocks
+from topo_sheaf.linalg.backends import computed
 
 
 def _routes(lower: Incidence, upper: Incidence) -> tuple[Tensor, Tensor]:
@@ -29,7 +31,7 @@ def _routes(lower: Incidence, upper: Incidence) -> tuple[Tensor, Tensor]:
     return first[order].view(-1, 2).T.contiguous(), second[order].view(-1, 2).T.contiguous()
 
 
-def both_routes(
+def _both_routes(
     lower: Incidence, lower_maps: Tensor, upper: Incidence, upper_maps: Tensor
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Compose the maps, given as blocks with the batch last, along both routes of every pair.
@@ -41,7 +43,7 @@ def both_routes(
     cells : torch.Tensor
         The cell of `upper` at which each pair ends.
     """
-    first, second = upper.memo(lower, lambda: _routes(lower, upper))
+    first, second = upper.patterns.tied_to(lower.patterns)("routes", lambda: _routes(lower, upper))
     one, other = (
         blocks.product(blocks.take(upper_maps, up), blocks.take(lower_maps, low))
         for low, up in zip(first, second, strict=True)
@@ -49,21 +51,27 @@ def both_routes(
     return one, other, upper.cells[second[0]]
 
 
-def mean_squared_difference(pairs: list[tuple[Tensor, Tensor]], like: Tensor) -> Tensor:
-    """Average the squared Frobenius distance between paired blocks; 0 if there are none."""
-    total = sum(((one - other).square().sum() for one, other in pairs), like.flatten()[:0].sum())
+def defect(ranks: Sequence[RestrictionMaps]) -> Tensor:
+    """Return the mean squared Frobenius distance between paired routes, or 0 if there are none.
+
+    `ranks` holds the maps from each rank to the next.
+    """
+    steps = [(maps.incidence, computed(maps.weighted_blocks())) for maps in ranks]
+    pairs = [_both_routes(*lower, *upper)[:2] for lower, upper in pairwise(steps)]
+    zero = steps[0][1].flatten()[:0].sum()
+    total = sum(((one - other).square().sum() for one, other in pairs), zero)
     return total / max(sum(one.shape[-1] for one, _ in pairs), 1)
 
 
-def relative_differences(lower: Coboundary, upper: Coboundary) -> tuple[Tensor, Tensor]:
+def relative_differences(lower: RestrictionMaps, upper: RestrictionMaps) -> tuple[Tensor, Tensor]:
     """Return how far apart each pair of routes is, and the cell at which it ends.
 
     Each distance is divided by the larger product of the norms along a route, which bounds the
     rounding error. Large maps elsewhere therefore hide nothing. NaN counts as infinitely far.
     """
-    low, up = lower.maps.double(), upper.maps.double()
-    one, other, cells = both_routes(lower.incidence, low, upper.incidence, up)
-    *sizes, _ = both_routes(lower.incidence, _norms(low), upper.incidence, _norms(up))
+    low, up = (computed(maps.weighted_blocks()).double() for maps in (lower, upper))
+    one, other, cells = _both_routes(lower.incidence, low, upper.incidence, up)
+    *sizes, _ = _both_routes(lower.incidence, _norms(low), upper.incidence, _norms(up))
     size = torch.maximum(*sizes).clamp(min=torch.finfo(torch.float64).tiny)
     return _norms(one.sub_(other).div_(size))[0].nan_to_num(nan=torch.inf), cells
 
@@ -71,18 +79,3 @@ def relative_differences(lower: Coboundary, upper: Coboundary) -> tuple[Tensor, 
 def _norms(maps: Tensor) -> Tensor:
     """The Frobenius norm of each block, as a multiple of the identity."""
     return maps.square().flatten(0, -2).sum(0, keepdim=True).sqrt()
-
-
-def rounding_unit(maps: Sequence[Tensor]) -> float:
-    """Return the machine epsilon to which maps are known.
-
-    Widening float32 does not refine it, even if only some of the maps were float32. Those show as
-    fractions that fill float32's digits and stop there, which few numbers do by chance.
-    """
-    if maps[0].dtype != torch.float64:
-        return torch.finfo(maps[0].dtype).eps
-    entries = torch.cat([stack.detach().flatten() for stack in maps])
-    short = entries[entries.float() == entries]
-    widened = (short.frac() != 0) & ((short.frexp().mantissa * 2**16).frac() != 0)
-    was_float32 = len(short) == len(entries) or 4096 * int(widened.sum()) > len(entries)
-    return torch.finfo(torch.float32 if was_float32 else torch.float64).eps

@@ -1,24 +1,33 @@
-"""The graph that a layer reads from its incidence and adjacency matrices."""
+"""The graph that a layer on nodes works on, and how it is read from matrices."""
 
 import copy
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from topo_sheaf.core.incidence import Incidence
+from topo_sheaf.linalg.backends import Values
 from topo_sheaf.linalg.cache import Memo, is_cacheable
 from topo_sheaf.linalg.eager import eager
-from topo_sheaf.linalg.pattern import BlockShape, SymmetricPattern
+from topo_sheaf.linalg.operator import Operator
+from topo_sheaf.linalg.pattern import BlockPattern, SquarePattern, SymmetricPattern
+from topo_sheaf.linalg.roots import magnitude
 from topo_sheaf.linalg.stored import Entries, entries_of
 
 
-class Graph:
-    """Edges, with optional weights, and the index structure derived from them.
+def tails_and_heads(at_ends: Tensor) -> tuple[Tensor, Tensor]:
+    """Split values that are listed by end, along their last axis, into the two halves."""
+    at_tails, at_heads = at_ends.split_with_sizes([at_ends.shape[-1] // 2] * 2, -1)
+    return at_tails, at_heads
 
-    Whatever belongs to a node and an edge together, such as a restriction map, is listed by
-    *end*: the tails of all edges, then their heads.
+
+class Graph(Incidence):
+    """The incidences of two-ended edges, with optional weights, in a layout that is faster.
+
+    They are listed by *end*: the tails of all edges, then their heads. So the two maps of every
+    edge lie in two contiguous halves. `sorted_by_cell` restores the usual order.
 
     Parameters
     ----------
@@ -33,22 +42,59 @@ class Graph:
         The node at each end, and the node at the other end of the same edge.
     weight : torch.Tensor of shape (n_edges,), or None
         The edges' weights.
-    memo, patterns : Memo
-        For anything that follows from the edges and their weights, and from the edges alone.
-    laplacian_of : callable or None
-        Set on a stand-in for a graph too large to hold: it gives a layer's Laplacian, from the
-        layer and its features.
     """
 
-    laplacian_of: Callable[[Any, Tensor], Any] | None = None
+    split = staticmethod(tails_and_heads)
 
     def __init__(self, edges: Tensor, n_nodes: int) -> None:
-        self.n_nodes, self.n_edges = n_nodes, len(edges)
+        self.n_nodes, self.n_edges = self.shape = n_nodes, len(edges)
         with torch.inference_mode(False):
-            tails, heads = edges.T.clone()
-            self.ends, self.opposite = torch.cat([tails, heads]), torch.cat([heads, tails])
+            ring = torch.cat([edges[:, 0], edges[:, 1], edges[:, 0]])
+            self.ends, self.opposite = ring[: 2 * len(edges)], ring[len(edges) :]
+        self.faces = self.ends
         self.weight: Tensor | None = None
-        self.memo, self.patterns = Memo(), Memo()
+        self.patterns, self.memo = Memo(), Memo()
+
+    @staticmethod
+    def of(incidence: Incidence) -> "Graph | None":
+        """Return the graph with these incidences, if each cell has two faces of opposite sign."""
+        if isinstance(incidence, Graph):
+            return incidence
+
+        def build() -> Graph | None:
+            n_faces, n_cells = incidence.shape
+            if len(incidence.faces) != 2 * n_cells:
+                return None
+            cells, signs = incidence.cells.view(-1, 2), incidence.signs.view(-1, 2)
+            if ((cells[:, 0] != cells[:, 1]) | (signs[:, 0] == signs[:, 1])).any():
+                return None
+            return Graph(incidence.faces.view(-1, 2), n_faces)
+
+        return incidence.patterns("graph", build)
+
+    @property
+    def cells(self) -> Tensor:  # type: ignore[override]
+        """The edge of each end."""
+        count, device = self.n_edges, self.ends.device
+        return self.patterns("cells", lambda: torch.arange(count, device=device).repeat(2))
+
+    @property
+    def signs(self) -> Tensor:  # type: ignore[override]
+        """-1 at each tail and +1 at each head."""
+
+        def build() -> Tensor:
+            signs = torch.ones_like(self.ends, dtype=torch.int8)
+            signs[: self.n_edges] = -1
+            return signs
+
+        return self.patterns("signs", build)
+
+    def _bounds(self, size: int) -> list[int]:
+        return [*range(0, self.n_edges, size), self.n_edges]
+
+    def sorted_by_cell(self, values: Tensor) -> Tensor:
+        """Put the values of each edge's two ends side by side."""
+        return values.unflatten(-1, (2, self.n_edges)).mT.flatten(-2)
 
     def weighted(self, weight: Tensor | None) -> "Graph":
         """Return the same edges with other weights, sharing their index structure."""
@@ -56,24 +102,52 @@ class Graph:
         graph.weight, graph.memo = weight, Memo()
         return graph
 
-    def split(self, at_ends: Tensor) -> tuple[Tensor, Tensor]:
-        """Split values listed by end, along their last axis, into the tails' and the heads'."""
-        at_tails, at_heads = at_ends.split_with_sizes([self.n_edges] * 2, -1)
-        return at_tails, at_heads
+    def edge_weights(self, dtype: torch.dtype) -> Values | None:
+        """Hand the backend the edges' weights, if they have any."""
+        return None if self.weight is None else self.listed(self.weight.to(dtype))
 
-    def pattern(self, parts: tuple[BlockShape, ...]) -> SymmetricPattern:
-        """Return the pattern of a symmetric operator on this graph, with blocks of `parts`."""
-        return self.patterns(
-            parts, lambda: SymmetricPattern(*self.split(self.ends), self.n_nodes, parts)
-        )
+    def from_opposite(self, at_nodes: Tensor) -> Values:
+        """Give each end the entry of the node at the other end of its edge."""
+        return self.backend.gather(at_nodes, self.opposite)
+
+    def matrix(self, at_ends: Sequence[Values], at_nodes: Sequence[Tensor] = ()) -> Operator:
+        """Return a matrix on the nodes, with a block from each end's opposite node to its own.
+
+        Each block is the direct sum of one from every stack of `at_ends`. The stacks of
+        `at_nodes`, if there are any, fill the diagonal in the same way.
+
+        Examples
+        --------
+        >>> edge = Graph(torch.tensor([[0, 1]]), n_nodes=2)
+        >>> edge.matrix([torch.tensor([[2.0, 3.0]])], [torch.tensor([[1.0, 4.0]])]).to_dense()
+        tensor([[1., 2.],
+                [3., 4.]])
+        """
+        return self._matrix(SquarePattern if at_nodes else BlockPattern, at_ends, at_nodes)
+
+    def symmetric_matrix(self, at_edges: Sequence[Values], at_nodes: Sequence[Tensor]) -> Operator:
+        """Return a symmetric matrix, given its blocks at (tail, head) and on the diagonal."""
+        return self._matrix(SymmetricPattern, at_edges, at_nodes)
+
+    def _matrix(
+        self, kind: type[BlockPattern], listed: Sequence[Values], at_nodes: Sequence[Tensor]
+    ) -> Operator:
+        parts = tuple(tuple(part.shape[:-1]) for part in listed)
+
+        def build() -> BlockPattern:
+            places = tails_and_heads(self.ends) if kind.symmetric else (self.ends, self.opposite)
+            return kind(*places, (self.n_nodes, self.n_nodes), *parts)
+
+        return self.backend.matrix(self.patterns((kind.__name__, parts), build), *listed, *at_nodes)
 
 
 @eager
 def read_graph(incidence_1: Tensor, adjacency_0: Tensor | None = None) -> Graph:
     """Read edges from the columns of `incidence_1`, and their weights from `adjacency_0`.
 
-    Signs and sizes in `incidence_1` play no part. An edge weighs the mean of the non-zero ones
-    among ``|A[u, v]|`` and ``|A[v, u]|``, or 0 if there are none; the diagonal is ignored.
+    Signs and sizes in `incidence_1` play no part. An edge weighs the mean of the entries that are
+    stored among ``|A[u, v]|`` and ``|A[v, u]|``, or 0 if neither is. A dense matrix counts as
+    storing its non-zeros. The diagonal is ignored.
 
     Examples
     --------
@@ -93,8 +167,13 @@ def read_graph(incidence_1: Tensor, adjacency_0: Tensor | None = None) -> Graph:
         values = adjacency.values(adjacency_0)
         if len(strays):
             _refuse_strays(adjacency, strays[values[strays] != 0])
-        both_ways = pad(values.abs(), (0, 1))[slots].view(2, graph.n_edges)
-        weight = both_ways.sum(0) / (both_ways != 0).sum(0).clamp(min=1)
+        if adjacency_0.layout == torch.strided:  # Its zeros need gradients too.
+            at_ends = adjacency_0[graph.ends, graph.opposite].to(values.dtype)
+        else:
+            at_ends = pad(values, (0, 1))[slots]
+        sizes = magnitude(at_ends)
+        count = (slots < len(values)).view(2, graph.n_edges).sum(0)
+        weight = sizes.view(2, graph.n_edges).sum(0) / count.masked_fill(count == 0, 2)
         if not is_cacheable(adjacency_0):
             return graph.weighted(weight)
         if not weight.isfinite().all():

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor
 
+from topo_sheaf.core.chain_complex import averaging
 from topo_sheaf.core.complex import Complex
-from topo_sheaf.core.skeleton import averaging
 from topo_sheaf.interop.matrices import Matrices
 from topo_sheaf.nn._inputs import dense
 from topo_sheaf.nn.ranks import key, lift_features

@@ -1,10 +1,14 @@
 """PyG's graph convolution as a control, with the call and the encoder of our models."""
 
+from typing import cast
+
 import torch
 from torch import Tensor, nn
 from torch_geometric.nn import GCNConv
 
 from topo_sheaf.core.graph import Graph
+from topo_sheaf.linalg.backends import WHOLE
+from topo_sheaf.linalg.operator import BlockMatrix
 from topo_sheaf.nn.controls import MLP
 from topo_sheaf.nn.graph_operators import adjacency
 
@@ -25,13 +29,13 @@ class GCN(MLP):
 
     def _step(self, layer: nn.Module, x_0: Tensor, graph: Graph) -> Tensor:
         dtype = self.readout.weight.dtype
-        matrix = graph.memo(("gcn", dtype), lambda: _normalized(graph, dtype))
+        matrix = graph.memo(("gcn", dtype), lambda: _normalized(graph.on(WHOLE), dtype))
         with torch.autocast(x_0.device.type, enabled=False):  # CSR products refuse half precision.
             return layer(x_0.to(dtype), matrix).relu()
 
 
 def _normalized(graph: Graph, dtype: torch.dtype) -> Tensor:
     """Return (D + I)^(-1/2) (A + I) (D + I)^(-1/2). New weights reuse the sorted indices."""
-    matrix = adjacency(graph, dtype, "augmented")
+    matrix = cast(BlockMatrix, adjacency(graph, dtype, "augmented"))
     layout = matrix.pattern.layout()
     return layout.csr.matrix(matrix.values[layout.slots].to(dtype))

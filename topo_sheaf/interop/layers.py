@@ -13,6 +13,7 @@ from topo_sheaf.interop import topomodelx
 from topo_sheaf.interop.matrices import Form
 from topo_sheaf.interop.wiring import Wiring, by_rank, parameters_of, wiring_by_name
 from topo_sheaf.nn.network import Network
+from topo_sheaf.nn.options import Maps
 
 Layer = str | nn.Module | tuple[nn.Module, Wiring | str]
 
@@ -29,7 +30,7 @@ class _Entry(NamedTuple):
         return {*inspect.signature(self.build).parameters, *self.options}
 
 
-def _sheaf_hsn(channels: int, max_rank: int, stalk_dim: int, maps: str) -> nn.Module:
+def _sheaf_hsn(channels: int, max_rank: int, stalk_dim: int, maps: Maps) -> nn.Module:
     return ours.SheafHSNLayer(channels, stalk_dim, maps, max_rank=min(max_rank, 2), centred=True)
 
 
@@ -145,7 +146,7 @@ def wiring_of(layer: nn.Module) -> Wiring | None:
         return _on_every_rank(by_rank("x", layer.ranks), layer.max_rank)
     if isinstance(layer, ours.SimplicialNodeClassifier):
         return _on_every_rank("x_0", layer.max_rank)
-    if isinstance(layer, ours.SheafLayer | ours.ResidualSheafLayer | Network):
+    if isinstance(layer, ours.GraphLayer | ours.ResidualSheafLayer | Network):
         return _self_normalizing(layer)
     if isinstance(layer, ours.HSNLayer):
         form: Form = "operator" if type(layer).forward is ours.HSNLayer.forward else "normalized"

@@ -7,11 +7,11 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
-from topo_sheaf.core.coboundary import Coboundary
+from topo_sheaf.core.chain_complex import read_incidence
 from topo_sheaf.core.complex import Complex
 from topo_sheaf.core.domains.limits import MAX_ENTRIES
 from topo_sheaf.core.incidence import Incidence
-from topo_sheaf.core.skeleton import read_incidence
+from topo_sheaf.core.maps import RestrictionMaps
 from topo_sheaf.interop.lazy import LazyMatrix
 from topo_sheaf.linalg.blocks import sum_by
 from topo_sheaf.linalg.cache import Memo
@@ -227,7 +227,7 @@ class Matrices:
         degree = sum_by(ones, faces, n_faces)[faces]
         bound = 2 * degree if rank == 1 else sum_by(degree, cells, n_cells)[cells]
         values = inverse_root(bound, augmented=False)
-        return Coboundary(incidence, values[None], adjoint=True).operator()
+        return RestrictionMaps(incidence, values[None], adjoint=True).operator()
 
     def check_size(self, what: str, n_entries: int) -> None:
         """Raise if `what` would hold more entries than the limit."""

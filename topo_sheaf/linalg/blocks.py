@@ -79,12 +79,20 @@ class _FullProduct(torch.autograd.Function):
         )
 
 
-def take(blocks: Tensor, index: Tensor) -> Tensor:
-    """Pick the blocks at `index`."""
+def take(blocks: Tensor, index: Tensor, dim: int = -1) -> Tensor:
+    """Pick the blocks at `index` or, with ``dim=0``, the rows."""
+    if dim == 0:
+        return blocks.index_select(0, index)
     return blocks.gather(-1, index.expand(*blocks.shape[:-1], -1))
+
+
+def add_at(total: Tensor, index: Tensor, blocks: Tensor, dim: int = -1) -> Tensor:
+    """Add block k, or with ``dim=0`` row k, to that of `total` at ``index[k]``, in place."""
+    if dim == 0:
+        return total.index_add_(0, index, blocks)
+    return total.scatter_add_(-1, index.expand(blocks.shape), blocks)
 
 
 def sum_by(blocks: Tensor, index: Tensor, size: int) -> Tensor:
     """Add the blocks up in `size` groups, block k going to group ``index[k]``."""
-    total = blocks.new_zeros(*blocks.shape[:-1], size)
-    return total.scatter_add_(-1, index.expand(blocks.shape), blocks)
+    return add_at(blocks.new_zeros(*blocks.shape[:-1], size), index, blocks)

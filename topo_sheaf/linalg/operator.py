@@ -1,6 +1,7 @@
 """Linear maps that are applied without being made dense."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -15,9 +16,6 @@ from topo_sheaf.linalg.sparse import CompressedRows, at_least_float32, coo_matri
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-#: Marks an answer with no rows, whose shape cannot tell that it has one for each stalk coordinate.
-_FLAT = "_has_flat_stalks"
-
 
 class Operator(ABC):
     """A linear map between signals on cells, each cell holding a vector of one size.
@@ -25,7 +23,7 @@ class Operator(ABC):
     ``operator @ x`` takes `x` with one row for each stalk coordinate, as ``(n * d,)`` or
     ``(n * d, f)``, or with one row for each cell, as ``(n, d, f)`` or the layers' ``(n, d * f)``,
     and answers in the same form. When d = 1 the two coincide, and the answer takes the first.
-    A matrix with no rows is read as the layers', unless an operator gave it in the first form.
+    On a rank with no cells they coincide too, and a matrix is read as the layers'.
 
     Attributes
     ----------
@@ -60,13 +58,8 @@ class Operator(ABC):
         if not isinstance(x, Tensor) or x.layout != torch.strided:
             raise TypeError("The signal must be a dense tensor: use as_tensor(x).to_dense().")
         (n_out, n_in), (d_out, d_in) = self.cells, self.block
-        is_flat = x.ndim == 2 and x.shape[0] == n_in * d_in
-        if is_flat and (n_in or d_in == 1 or x.shape[1] % d_in or hasattr(x, _FLAT)):
-            result = self.multiply(x)
-            # A scalar matrix takes either form, so it only passes on what it was told.
-            if not n_out and (self.block != (1, 1) or hasattr(x, _FLAT)):
-                setattr(result, _FLAT, True)
-            return result
+        if x.ndim == 2 and x.shape[0] == n_in * d_in and (n_in or d_in == 1 or x.shape[1] % d_in):
+            return self.multiply(x)
         if x.ndim == 2 and x.shape[0] == n_in and d_in and x.shape[1] % d_in == 0:
             f = x.shape[1] // d_in
             return self.multiply(x.reshape(n_in * d_in, f)).reshape(n_out, d_out * f)
@@ -79,6 +72,16 @@ class Operator(ABC):
             f"stalks of dimension {d_in}: give ({n_in * d_in},), ({n_in * d_in}, f), "
             f"({n_in}, {d_in}, f) or ({n_in}, {d_in} * f)."
         )
+
+    def round_trip(
+        self, x: Tensor, function: Callable[[Tensor], Tensor], back: "Operator"
+    ) -> Tensor:
+        """Return ``back @ function(self @ x)``, where `self` leads up to cells and `back` down.
+
+        `x` has one row for each face, and `function` acts on each cell's row by itself. A backend
+        can then do all three steps for some of the cells at a time.
+        """
+        return back @ function(self @ x)
 
     def to_dense(self) -> Tensor:
         """Return the matrix as a dense tensor."""
@@ -110,7 +113,7 @@ class BlockMatrix(Operator):
 
     Examples
     --------
-    >>> pattern = BlockPattern(torch.tensor([0]), torch.tensor([1]), cells=(1, 2), block=(2,))
+    >>> pattern = BlockPattern(torch.tensor([0]), torch.tensor([1]), (1, 2), (2,))
     >>> BlockMatrix(pattern, torch.tensor([[3.0], [4.0]])).to_dense()
     tensor([[0., 0., 3., 0.],
             [0., 0., 0., 4.]])
@@ -175,15 +178,20 @@ class BlockMatrix(Operator):
         return coo_matrix(indices, values, self.shape, coalesced=distinct).coalesce()
 
 
-def block_diagonal(matrices: Tensor, memo: Memo) -> BlockMatrix:
-    """Return the matrix with a stack's blocks along its diagonal. `memo` keeps the pattern."""
-    *block, count = matrices.shape
+def block_diagonal(memo: Memo, *parts: Tensor) -> BlockMatrix:
+    """Return the matrix with a stack's blocks along its diagonal. `memo` keeps the pattern.
+
+    Given several stacks, each block is the direct sum of one from each.
+    """
+    count, device = parts[0].shape[-1], parts[0].device
+    shapes = tuple(tuple(part.shape[:-1]) for part in parts)
 
     def build() -> BlockPattern:
-        cells = torch.arange(count, device=matrices.device)
-        return BlockPattern(cells, cells, (count, count), tuple(block))
+        cells = torch.arange(count, device=device)
+        return BlockPattern(cells, cells, (count, count), *shapes)
 
-    return BlockMatrix(memo(("block diagonal", matrices.shape), build), matrices)
+    values = parts[0] if len(parts) == 1 else torch.cat([part.flatten() for part in parts])
+    return BlockMatrix(memo(("block diagonal", count, shapes), build), values)
 
 
 class _Product(torch.autograd.Function):

@@ -108,23 +108,19 @@ class BlockPattern:
         Where each block lies, as int64, in any order.
     cells : tuple of int
         The number of block rows and of block columns.
-    block : tuple of int
-        ``(p, q)`` for full blocks or ``(d,)`` for diagonal ones. Values have the shape
-        ``(*block, n_blocks)``.
+    *parts : tuple of int
+        ``(p, q)`` for full blocks or ``(d,)`` for diagonal ones; by default ``(1, 1)``. Values have
+        the shape ``(*part, n_blocks)``. With several parts, each block is their direct sum, and
+        their values follow one another.
     """
 
     symmetric = False
 
     def __init__(
-        self, rows: Tensor, cols: Tensor, cells: tuple[int, int], block: BlockShape = (1, 1)
+        self, rows: Tensor, cols: Tensor, cells: tuple[int, int], *parts: BlockShape
     ) -> None:
-        self._place(rows, cols, cells, [block])
-
-    def _place(
-        self, rows: Tensor, cols: Tensor, cells: tuple[int, int], parts: Sequence[BlockShape]
-    ) -> None:
-        self.rows, self.cols, self.cells, self._parts = rows, cols, cells, parts
-        self._planes, self.block = _planes(parts)
+        self.rows, self.cols, self.cells, self.parts = rows, cols, cells, parts or ((1, 1),)
+        self._planes, self.block = _planes(self.parts)
         self._memo = Memo()
 
     def _slots(self, positions: Positions, count: int | None = None) -> Tensor:
@@ -135,8 +131,8 @@ class BlockPattern:
 
     def _build(self, transposed: bool) -> Layout:
         if not transposed:
-            return _lay_out(self.rows, self.cols, self.cells, self._parts, self._slots)
-        parts = [part[::-1] for part in self._parts]
+            return _lay_out(self.rows, self.cols, self.cells, self.parts, self._slots)
+        parts = [part[::-1] for part in self.parts]
         return _lay_out(
             self.cols, self.rows, self.cells[::-1], parts, lambda at: self._slots(_flipped(at))
         )
@@ -152,41 +148,41 @@ class BlockPattern:
         return rearrange(layout.csr.sample((left, right)), unsort)
 
 
-class SymmetricPattern(BlockPattern):
-    """A symmetric matrix with one block for each edge of a graph and one for each node.
+class SquarePattern(BlockPattern):
+    """Square blocks at the given rows and columns, and one more in each row on the diagonal.
 
-    Each edge's block is stored once, at (tail, head). The values are the planes of the edges'
-    blocks, followed by those of the nodes' blocks, which must be symmetric.
+    The values are the planes of the given blocks, followed by those of the diagonal ones.
+    """
 
-    Parameters
-    ----------
-    tails, heads : torch.Tensor, shape = (n_edges,)
-        The ends of each edge.
-    n_nodes : int
-        The number of block rows.
-    parts : sequence of tuple of int
-        Every block is block-diagonal in turn, with parts of these shapes.
+    @property
+    def _diagonal_start(self) -> int:
+        return len(self._planes) * len(self.rows)
+
+    def _build(self, transposed: bool, *, mirrored: bool = False) -> Layout:
+        size, n_sides = self.cells[0], 3 if mirrored else 2
+        diagonal = torch.arange(size, device=self.rows.device)
+
+        def slots(at: Positions) -> Tensor:
+            at = _flipped(at) if transposed else at
+            sides = [self._slots(at, size) + self._diagonal_start, self._slots(at)]
+            return torch.cat([*sides, self._slots(_flipped(at))] if mirrored else sides, 1)
+
+        rows = torch.cat([diagonal, self.rows, self.cols][:n_sides])
+        cols = torch.cat([diagonal, self.cols, self.rows][:n_sides])
+        rows, cols = (cols, rows) if transposed else (rows, cols)
+        return _lay_out(rows, cols, self.cells, self.parts, slots)
+
+
+class SymmetricPattern(SquarePattern):
+    """A symmetric matrix, in which each given block also stands, transposed, for its mirror image.
+
+    The blocks on the diagonal must be symmetric.
     """
 
     symmetric = True
 
-    def __init__(
-        self, tails: Tensor, heads: Tensor, n_nodes: int, parts: Sequence[BlockShape]
-    ) -> None:
-        self._place(tails, heads, (n_nodes, n_nodes), parts)
-        self._n_edge_values = len(self._planes) * len(tails)
-
     def _build(self, transposed: bool, *, mirrored: bool = True) -> Layout:
-        n_nodes, n_sides = self.cells[0], 3 if mirrored else 2
-        nodes = torch.arange(n_nodes, device=self.rows.device)
-
-        def slots(at: Positions) -> Tensor:
-            sides = [self._slots(at, n_nodes) + self._n_edge_values, self._slots(at)]
-            return torch.cat([*sides, self._slots(_flipped(at))] if mirrored else sides, 1)
-
-        rows = torch.cat([nodes, self.rows, self.cols][:n_sides])
-        cols = torch.cat([nodes, self.cols, self.rows][:n_sides])
-        return _lay_out(rows, cols, self.cells, self._parts, slots)
+        return super()._build(False, mirrored=mirrored)
 
     def _stored_half(self) -> tuple[CompressedRows, Tensor]:
         layout = self._build(False, mirrored=False)
@@ -199,5 +195,5 @@ class SymmetricPattern(BlockPattern):
         if len(unsort) > left.numel():  # Copying the features then costs less than a second pass.
             pairs = [(torch.cat(pairs[0], 1), torch.cat(pairs[1], 1))]
         gradient = rearrange(csr.sample(*pairs), unsort)
-        gradient[self._n_edge_values :] *= 0.5
+        gradient[self._diagonal_start :] *= 0.5
         return gradient

@@ -33,20 +33,15 @@ def inverse_root(matrices: Tensor, *, augmented: bool, noise: float = 0.0) -> Te
     return matrices.masked_fill(singular, 1).rsqrt().masked_fill(singular, 0)
 
 
-@eager
-def outgrows_float32(matrices: Tensor, augmented: bool) -> bool:
-    """Tell whether full blocks M must be formed again in float64, to take their inverse root.
-
-    M holds squares, so in float32 a singular value of 1e-3 passes for 0, and large entries drown
-    the I in M + I. A device is not asked for its largest entry.
-    """
-    if matrices.ndim == 2 or matrices.dtype != torch.float32:
-        return False
-    return not augmented or (matrices.is_cpu and bool((matrices > 2**14).any()))
+def magnitude(numbers: Tensor) -> Tensor:
+    """Return absolute values, whose gradient at 0 is 1, so that a weight at 0 can grow."""
+    return torch.where(numbers < 0, -numbers, numbers)
 
 
-FLOAT32_NOISE = (8 * torch.finfo(torch.float32).eps) ** 2
-"""The `noise` in the squares of maps that were float32."""
+def root(numbers: Tensor) -> Tensor:
+    """Return square roots, whose gradient at 0 is 0 instead of infinite."""
+    zero = numbers == 0
+    return numbers.masked_fill(zero, 1).sqrt().masked_fill(zero, 0)
 
 
 def _step_sizes(spread: float, eps: float) -> Iterator[float]:

@@ -1,37 +1,57 @@
 """Models to compare sheaves with: one that learns no maps, and one that reads no edges."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 from torch import Tensor, nn
 from torch.nn.functional import elu
 
 from topo_sheaf._checks import check_count
 from topo_sheaf.core.graph import Graph
-from topo_sheaf.nn._inputs import checked_graph
+from topo_sheaf.nn._inputs import Edges, checked_graph
 from topo_sheaf.nn.dropout import dropout
-from topo_sheaf.nn.network import Network
-from topo_sheaf.nn.nsd import NSD
+from topo_sheaf.nn.models.nsd import NSD
+from topo_sheaf.nn.network import GraphNetwork
+from topo_sheaf.nn.options import Fixed
 
 
-def identity_nsd(in_channels: int, hidden_channels: int, out_channels: int, **options: Any) -> NSD:
-    """Return `NSD` on the constant sheaf, whose every map is the identity.
+class IdentityNSD(NSD):
+    """`NSD` on the constant sheaf, whose every map is the identity.
 
     Examples
     --------
-    >>> identity_nsd(5, 8, 2, n_layers=1).layers[0]
+    >>> IdentityNSD(5, 8, 2, n_layers=1).layers[0]
     SheafDiffusionLayer(8, stalk_dim=2, maps='identity')
     """
-    return NSD(in_channels, hidden_channels, out_channels, maps="identity", **options)
+
+    def __init__(
+        self,
+        in_channels: int,
+        hidden_channels: int,
+        out_channels: int,
+        n_layers: int = 2,
+        stalk_dim: int = 2,
+        *,
+        fixed: Sequence[Fixed] = (),
+        dropout: float = 0.0,
+        input_dropout: float = 0.0,
+        encoder_layers: int = 1,
+        epsilon: bool = True,
+    ) -> None:
+        super().__init__(
+            in_channels, hidden_channels, out_channels, n_layers, stalk_dim, "identity", fixed,
+            dropout, input_dropout, encoder_layers, epsilon=epsilon,
+        )  # fmt: skip
 
 
-class MLP(Network):
+class MLP(GraphNetwork):
     """The other models' encoder and read-out, around linear layers that ignore the edges.
+
+    The parameters that are not listed here are those of `Network`.
 
     Parameters
     ----------
-    in_channels, hidden_channels, out_channels, n_layers, dropout, input_dropout, encoder_layers
-        As in `NSD`. Each layer is followed by elu and dropout.
+    n_layers : int
+        The number of layers. Each is followed by elu and dropout.
 
     Examples
     --------
@@ -63,7 +83,7 @@ class MLP(Network):
         return elu(layer(x_0))
 
     def hidden_states(
-        self, x_0: Tensor, incidence_1: Tensor, adjacency_0: Tensor | None = None
+        self, x_0: Tensor, incidence_1: Edges, adjacency_0: Tensor | None = None
     ) -> Iterator[Tensor]:
         """Yield the features after the encoder and after each layer."""
         x_0 = self.encode(x_0)
@@ -72,9 +92,3 @@ class MLP(Network):
         for layer in self.layers:
             x_0 = dropout(self._step(layer, x_0, graph), self.dropout, self.training)
             yield x_0
-
-    def forward(
-        self, x_0: Tensor, incidence_1: Tensor, adjacency_0: Tensor | None = None
-    ) -> Tensor:
-        """Return logits of shape ``(n_nodes, out_channels)``, given the arguments of `NSD`."""
-        return self.decode(self.hidden_states(x_0, incidence_1, adjacency_0))

@@ -1,22 +1,16 @@
-"""What every model shares: an encoder before its layers and a linear read-out after them."""
+"""What the models on node features share: an encoder before the layers, and a head after them."""
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
-import torch
 from torch import Tensor, nn
 from torch.nn.functional import elu
 
 from topo_sheaf._checks import check_count, check_option
-from topo_sheaf.linalg.cache import is_cacheable
-from topo_sheaf.linalg.sparse import SPARSE_DENSITY
-from topo_sheaf.linalg.stored import Entries, entries_of
-from topo_sheaf.nn._inputs import check_features
+from topo_sheaf.nn._inputs import Edges, check_features
 from topo_sheaf.nn.dropout import check_probability, dropout
+from topo_sheaf.nn.encoders import sparse_linear
 from topo_sheaf.nn.resetting import reset_parts
-
-_WIDE = 128
-"""Dense features this wide are multiplied as sparse, if they are mostly zeros."""
 
 
 class Network(nn.Module):
@@ -27,10 +21,16 @@ class Network(nn.Module):
 
     Parameters
     ----------
-    in_channels, hidden_channels, out_channels : int
-        The widths of the input, of the layers and of the output.
-    dropout, input_dropout : float
-        The dropout on hidden features and on the input.
+    in_channels : int
+        The width of the input.
+    hidden_channels : int
+        The width of the layers: a multiple of the number of stalk dimensions, if there are any.
+    out_channels : int
+        The width of the output.
+    dropout : float
+        The dropout on hidden features.
+    input_dropout : float
+        The dropout on the input features.
     encoder_layers : {1, 2}
         The number of linear layers in the encoder.
     """
@@ -66,15 +66,7 @@ class Network(nn.Module):
     def encode(self, x_0: Tensor) -> Tensor:
         """Turn ``(n_nodes, in_channels)`` features, sparse or dense, into hidden ones."""
         x_0 = check_features(x_0, self.encoder.in_features, self.encoder.weight)
-        entries = _sparse_entries(x_0)
-        if entries is None:
-            hidden = self.encoder(dropout(x_0, self.input_dropout, self.training))
-        else:
-            if self.training and self.input_dropout:
-                features = entries.operator(dropout(entries.values(x_0), self.input_dropout))
-            else:
-                features = entries.from_values(x_0, "operator", entries.operator)
-            hidden = features @ self.encoder.weight.T + self.encoder.bias
+        hidden = sparse_linear(self.encoder, x_0, self.input_dropout if self.training else 0.0)
         hidden = dropout(elu(hidden), self.dropout, self.training)
         return hidden if self.second is None else self.second(hidden)
 
@@ -83,12 +75,25 @@ class Network(nn.Module):
         return self.readout(deque(states, maxlen=1)[0])
 
 
-def _sparse_entries(x: Tensor) -> Entries | None:
-    """Return the entries of `x` if it is sparse, in layout or in fact."""
-    if x.layout != torch.strided:
-        return entries_of(x)
-    if is_cacheable(x) and x.shape[1] >= _WIDE:
-        sample = x[:: len(x) // 32 + 1]
-        if sample.count_nonzero() <= SPARSE_DENSITY * sample.numel():
-            return entries_of(x)
-    return None
+class GraphNetwork(Network):
+    """Base class of the models that read only a graph. A subclass writes `hidden_states`."""
+
+    def hidden_states(
+        self, x_0: Tensor, incidence_1: Edges, adjacency_0: Tensor | None = None
+    ) -> Iterator[Tensor]:
+        """Yield the features after the encoder and after each layer."""
+        raise NotImplementedError(f"{type(self).__name__} must define hidden_states.")
+
+    def forward(self, x_0: Tensor, incidence_1: Edges, adjacency_0: Tensor | None = None) -> Tensor:
+        """Return the logits of every node, of shape ``(n_nodes, out_channels)``.
+
+        Parameters
+        ----------
+        x_0 : torch.Tensor, shape = (n_nodes, in_channels)
+            The features on the nodes, sparse or dense.
+        incidence_1 : Complex, or torch.Tensor of shape (n_nodes, n_edges)
+            The complex, or its incidence matrix: signed or not, in any sparse layout or dense.
+        adjacency_0 : torch.Tensor, shape = (n_nodes, n_nodes), optional
+            The weights of the edges of an incidence matrix.
+        """
+        return self.decode(self.hidden_states(x_0, incidence_1, adjacency_0))

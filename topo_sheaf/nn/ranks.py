@@ -1,21 +1,20 @@
 """Features and matrices on several ranks, in dicts keyed ``"rank_0"``, ``"rank_1"`` and so on."""
 
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
 
+from topo_sheaf.core.chain_complex import ChainComplex, averaging, read_incidence
+from topo_sheaf.core.complex import Complex
 from topo_sheaf.core.graph import read_graph
 from topo_sheaf.core.incidence import Incidence
-from topo_sheaf.core.skeleton import Skeleton, averaging, read_incidence
-from topo_sheaf.linalg.sparse import at_least_float32
-from topo_sheaf.nn._inputs import check_matrix, dense
-
-if TYPE_CHECKING:
-    from topo_sheaf.core.complex import Complex
+from topo_sheaf.nn._inputs import check_domain, check_matrix, dense, graph_of, incidence_of
+from topo_sheaf.nn.chunks import on_current_backend
 
 ByRank = Mapping[str, Tensor]
+Cells = ByRank | Complex | ChainComplex
+"""What tells a layer its cells: incidence matrices, a complex, or what a model has read of them."""
 
 
 def key(rank: int) -> str:
@@ -33,7 +32,7 @@ def check_keys(name: str, given: ByRank, ranks: Iterable[int], hint: str) -> Non
 
 
 def rank_matrices(
-    cx: "Complex",
+    cx: Complex,
     max_rank: int | None = None,
     *,
     signed: bool = True,
@@ -56,10 +55,26 @@ def rank_matrices(
     return incidences, {key(0): cx.adjacency_matrix(0, dtype=dtype)} if weighted else {}
 
 
-def read_skeleton(
+def checked_chain(
+    xs: Mapping[int, Tensor], incidences: Cells, adjacencies: ByRank | None, max_rank: int
+) -> ChainComplex:
+    """Return the incidences of a layer's arguments, which must fit the features `xs` by rank."""
+    if isinstance(incidences, ChainComplex):
+        return incidences
+    if isinstance(incidences, Complex):
+        for rank, x in xs.items():
+            check_domain(incidences, rank, x, adjacencies=adjacencies)
+        steps = [incidence_of(incidences, rank + 1, x.device) for rank in range(max_rank)]
+        weight = None if incidences.weight_array is None else graph_of(incidences, x).weight
+    else:
+        steps, weight = _read_matrices(xs, incidences, adjacencies, max_rank)
+    return ChainComplex([on_current_backend(step) for step in steps], weight)
+
+
+def _read_matrices(
     xs: Mapping[int, Tensor], incidences: ByRank, adjacencies: ByRank | None, max_rank: int
-) -> Skeleton:
-    """Check the matrices against each other and against the features `xs`, and read them."""
+) -> tuple[list[Incidence], Tensor | None]:
+    """Check the matrices against each other, and read the incidences and the edges' weights."""
     ranks = range(1, max_rank + 1)
     check_keys("incidences", incidences, ranks, "rank_matrices(cx, max_rank) builds them")
     if adjacencies is not None:
@@ -75,10 +90,10 @@ def read_skeleton(
     adjacency_0 = None if adjacencies is None else adjacencies.get(key(0))
     if adjacency_0 is not None:
         check_matrix(f"adjacencies[{key(0)!r}]", adjacency_0, (counts[0], counts[0]), like)
-    return Skeleton(steps, read_graph(incidences[key(1)], adjacency_0).weight)
+    return steps, read_graph(incidences[key(1)], adjacency_0).weight
 
 
-def lift_features(x_0: Tensor, incidences: ByRank, *, signed: bool = True) -> dict[str, Tensor]:
+def lift_features(x_0: Tensor, incidences: Cells, *, signed: bool = True) -> dict[str, Tensor]:
     """Give every cell the mean of its faces' features, from the nodes upwards.
 
     With unsigned incidences, a cell gets the mean of its nodes. With signed ones the features
@@ -89,8 +104,8 @@ def lift_features(x_0: Tensor, incidences: ByRank, *, signed: bool = True) -> di
     ----------
     x_0 : torch.Tensor, shape = (n_nodes, channels)
         The features on the nodes.
-    incidences : dict of torch.Tensor
-        ``"rank_1"`` and each rank above it that is to have features.
+    incidences : Complex, or dict of torch.Tensor
+        The complex, or its matrices for ``"rank_1"`` and each rank above that is to have features.
     signed : bool
         Whether to read the signs of `incidences`, if they have any.
 
@@ -109,10 +124,12 @@ def lift_features(x_0: Tensor, incidences: ByRank, *, signed: bool = True) -> di
         raise TypeError(f"x_0 must be a torch.Tensor, but got {type(x_0).__name__}.")
     if x_0.ndim != 2:
         raise ValueError(f"x_0 has shape {tuple(x_0.shape)}, but expected (n_nodes, channels).")
-    check_keys("incidences", incidences, [1], "rank_matrices(cx) builds them")
-    max_rank = len(set(incidences) - {key(0)})
-    xs = [dense(x_0)]
-    dtype = at_least_float32(x_0.new_empty(0)).dtype
-    for step in read_skeleton({0: x_0}, incidences, None, max_rank).steps:
+    if isinstance(incidences, Complex | ChainComplex):
+        max_rank = len(incidences.shape) - 1
+    else:
+        check_keys("incidences", incidences, [1], "rank_matrices(cx) builds them")
+        max_rank = len(set(incidences) - {key(0)})
+    xs, dtype = [dense(x_0)], torch.promote_types(x_0.dtype, torch.float32)
+    for step in checked_chain({0: x_0}, incidences, None, max_rank).incidences:
         xs.append(averaging(step, dtype, signed=signed) @ xs[-1])
     return {key(rank): x for rank, x in enumerate(xs)}

@@ -13,8 +13,8 @@ from torch import Tensor, nn
 
 from topo_sheaf._checks import check_count, check_option
 from topo_sheaf.core.complex import Complex, check_complex
-from topo_sheaf.core.graph_laplacian import Normalization
 from topo_sheaf.core.node_data import to_numpy
+from topo_sheaf.core.normalization import Normalization
 from topo_sheaf.core.sheaf import Sheaf
 from topo_sheaf.plot import _style
 from topo_sheaf.plot._style import look, swatch

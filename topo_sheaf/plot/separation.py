@@ -11,8 +11,8 @@ from matplotlib.ticker import MaxNLocator
 from torch import Tensor
 
 from topo_sheaf.core.complex import Complex, check_complex
-from topo_sheaf.core.graph_laplacian import Normalization
 from topo_sheaf.core.node_data import as_features, to_numpy
+from topo_sheaf.core.normalization import Normalization
 from topo_sheaf.core.sheaf import Sheaf
 from topo_sheaf.plot import _style
 from topo_sheaf.plot._style import Array

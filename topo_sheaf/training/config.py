@@ -27,7 +27,6 @@ class Model(NamedTuple):
 _SIMPLICIAL = ("orthogonal", "flat", "defect_weight")
 _DIFFUSION = ("orthogonal", "gate", "epsilon")
 _ON_NODES = ("fixed", "shared_sheaf")
-_SIZES = ("n_layers", "stalk_dim", "fixed", "dropout", "input_dropout", "encoder_layers")
 
 MODELS = {
     "nsd": Model("topo_sheaf.nn:NSD", options=_DIFFUSION),
@@ -52,13 +51,13 @@ MODELS = {
     "bundle": Model(
         "topo_sheaf.nn:BundleNetwork",
         ("orthogonal", "n_bundles", "kernel", "time", "residual"),
-        _ON_NODES,
+        (*_ON_NODES, "degree"),
     ),
     "cooperative": Model(
         "topo_sheaf.nn:CooperativeSheafNetwork", ("orthogonal", "epsilon"), _ON_NODES
     ),
-    "residual": Model("topo_sheaf.nn:ResidualNSD", ("orthogonal", "gate", "operator", "n_bundles")),
-    "identity": Model("topo_sheaf.nn.controls:identity_nsd", (*_SIZES, "epsilon")),
+    "residual": Model("topo_sheaf.nn:ResidualNSD", ("orthogonal", "gate"), ("degree", "time")),
+    "identity": Model("topo_sheaf.nn.controls:IdentityNSD"),
     "mlp": Model("topo_sheaf.nn:MLP"),
     "gcn": Model("topo_sheaf.interop:GCN"),
 }

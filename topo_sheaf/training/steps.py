@@ -9,14 +9,11 @@ from torch import Tensor, nn
 
 from topo_sheaf._checks import check_count
 from topo_sheaf.core.complex import Complex
-from topo_sheaf.core.graph import Graph
 from topo_sheaf.linalg.sparse import SPARSE_DENSITY
-from topo_sheaf.nn import NSD
+from topo_sheaf.nn import Network, in_chunks
 from topo_sheaf.tasks.nodes import Nodes
 from topo_sheaf.tasks.task import Examples, Loss, Task
-from topo_sheaf.training.chunks import chunked_logits, is_ours, obstacle, trains_in_chunks
 from topo_sheaf.training.config import FitConfig
-from topo_sheaf.training.edge_sums import EdgeChunks
 from topo_sheaf.training.runtime import check_supported
 
 # Unless told, a graph goes in chunks of this many edges: for prediction if it has more than the
@@ -37,13 +34,10 @@ def model_inputs(model: nn.Module, cx: Complex, x_0: Tensor) -> tuple[object, ..
     return x_0, cx.incidence_matrix(1, dtype=dtype), cx.adjacency_matrix(0, dtype=dtype)
 
 
-def _lean_inputs(model: nn.Module, cx: Complex, x_0: Tensor) -> tuple[object, ...]:
-    """Act as `model_inputs`, but spare `NSD` the two matrices, from which it only reads a graph."""
-    if not (isinstance(model, NSD) and is_ours(model)):
-        return model_inputs(model, cx, x_0)
-    x_0 = _features(model, x_0)
-    weight = None if cx.weight_array is None else torch.tensor(cx.weight_array).to(x_0)
-    return x_0, Graph(cx.edges.to(x_0.device), cx.shape[0]).weighted(weight)
+def _takes_domain(model: nn.Module) -> bool:
+    """Tell whether a model is one of ours. A user's subclass may expect matrices."""
+    is_ours = type(model).__module__.startswith("topo_sheaf.")
+    return is_ours and isinstance(model, Network)
 
 
 def _features(model: nn.Module, x_0: Tensor) -> Tensor:
@@ -100,17 +94,8 @@ class Predictor:
         self.extra = tuple(constant(each).to(self.device) for each in examples.extra_inputs)
         if chunk_size is not None:
             check_count("chunk_size", chunk_size)
-        reason = obstacle(model)
-        if chunk_size is not None and reason:
-            raise ValueError(
-                f"{type(model).__name__} is not known to be exact in chunks: {reason}. "
-                "Leave out chunk_size to predict on the whole complex."
-            )
-        if chunk_size is None and not reason and len(cx.edges) > LARGE_TO_PREDICT:
-            chunk_size = CHUNK_SIZE
-        self.chunks = None
-        if chunk_size is not None and chunk_size < len(cx.edges):
-            self.chunks = EdgeChunks(cx, chunk_size, like)
+        is_large = len(cx.edges) > LARGE_TO_PREDICT
+        self.chunk_size = CHUNK_SIZE if chunk_size is None and is_large else chunk_size
 
     @classmethod
     def on(cls, model: nn.Module, task: Task, chunk_size: int | None) -> Self:
@@ -120,22 +105,18 @@ class Predictor:
     @cached_property
     def inputs(self) -> tuple[object, ...]:
         """The model's arguments for the whole complex."""
-        return _lean_inputs(self.model, self.cx, self.x_0) + self.extra
-
-    @cached_property
-    def features(self) -> Tensor:
-        """The model's first argument."""
-        return _features(self.model, self.x_0)
+        if _takes_domain(self.model) and not self.extra:
+            return _features(self.model, self.x_0), self.cx
+        return model_inputs(self.model, self.cx, self.x_0) + self.extra
 
     def whole(self) -> Tensor:
         """Call the model on the whole complex, in the mode that it is in."""
         return _checked(self.model(*self.inputs), self.shape)
 
     def logits(self) -> Tensor:
-        """Act as `whole`, but in chunks if there are any."""
-        if self.chunks is None:
+        """Act as `whole`, but in chunks if there is a size for them."""
+        with in_chunks(self.chunk_size):
             return self.whole()
-        return _checked(chunked_logits(self.model, self.features, self.chunks), self.shape)
 
     def finite(self, rows: Tensor | None = None) -> Tensor:
         """Return the logits of `rows`, or all, in evaluation mode. Raise if any is not finite."""
@@ -169,13 +150,12 @@ def predict_logits(model: nn.Module, cx: Complex, chunk_size: int | None = None)
         With `x_0`.
     chunk_size : int, optional
         Visit this many edges at a time, and keep only arrays on the nodes whole. The result is
-        the same but for rounding, and a model for which it might not be is refused. By default,
-        chunks are used on large graphs if the model allows.
+        the same but for rounding. By default, chunks are used on large graphs.
 
     Examples
     --------
     >>> import topo_sheaf as ts
-    >>> cx, model = ts.load_dataset("karate").complex, NSD(34, 8, 2)
+    >>> cx, model = ts.load_dataset("karate").complex, ts.nn.NSD(34, 8, 2)
     >>> torch.allclose(predict_logits(model, cx, 10), predict_logits(model, cx), atol=1e-6)
     True
     """
@@ -187,11 +167,9 @@ class FullBatch:
 
     def __init__(self, model: nn.Module, task: Task, rows: Tensor, config: FitConfig) -> None:
         self.predictor = Predictor.on(model, task, config.chunk_size)
-        in_chunks = trains_in_chunks(model)
         is_large = len(task.examples.complex.edges) > LARGE_TO_TRAIN
-        if config.chunk_size is None and not (in_chunks and is_large):
-            self.predictor.chunks = None
-        self.logits = self.predictor.logits if in_chunks else self.predictor.whole
+        if config.chunk_size is None and not (is_large and _takes_domain(model)):
+            self.predictor.chunk_size = None
         self.device = self.predictor.device
         self.rows = constant(rows).to(self.device)
         self.model, self.y = model, task.y.to(self.device)[self.rows]
@@ -200,8 +178,8 @@ class FullBatch:
     def gradients(self, epoch: int) -> Iterator[float]:
         """Leave the gradients of the training loss in the model, and yield the loss."""
         self.model.train()
-        with torch.enable_grad():
-            loss = self.objective(self.logits, self.rows, self.y)
+        with torch.enable_grad(), in_chunks(self.predictor.chunk_size):  # Checkpoints replay too.
+            loss = self.objective(self.predictor.logits, self.rows, self.y)
             loss.backward()
         yield loss.item()
 

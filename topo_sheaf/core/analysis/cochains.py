@@ -16,13 +16,13 @@ from topo_sheaf.core.analysis.rescaling import rescaled
 from topo_sheaf.core.analysis.solvers.blocks import Blocks, Precision
 from topo_sheaf.core.analysis.solvers.kernels import matrix_rank
 from topo_sheaf.core.analysis.solvers.system import LinearSystem, column_grams, stack
-from topo_sheaf.core.coboundary import Coboundary
-from topo_sheaf.core.graph_laplacian import NORMALIZATIONS, Normalization
+from topo_sheaf.core.maps import RestrictionMaps
+from topo_sheaf.core.normalization import NORMALIZATIONS, Normalization, degree_scale
 from topo_sheaf.core.sheaf import Sheaf
 from topo_sheaf.core.sheaf.checks import check_rank
 from topo_sheaf.core.sheaf.operators import restriction_maps
+from topo_sheaf.linalg.backends import computed
 from topo_sheaf.linalg.cache import Memo
-from topo_sheaf.linalg.roots import inverse_root
 
 MAX_EXPONENT = 140
 
@@ -133,14 +133,16 @@ def laplacian_system(
     if normalization is None:
         return system, axes
     degrees = torch.from_numpy(column_grams(system.matrix, factors[0].values.shape[2]))
-    scale = inverse_root(degrees.permute(1, 2, 0), augmented=normalization == "augmented")
+    scale = degree_scale(degrees.permute(1, 2, 0), normalization)
     return system.scale_columns(Blocks.diagonal(scale.permute(2, 0, 1).numpy()).matrix()), axes
 
 
-def _to_numpy(step: Coboundary, diagonal: bool) -> Blocks:
+def _to_numpy(step: RestrictionMaps, diagonal: bool) -> Blocks:
     """Copy the non-zero blocks of a coboundary, with their signs."""
     incidence = step.incidence
-    values = (step.maps.detach() * incidence.signs).cpu().double().permute(2, 0, 1).numpy()
+    values = (
+        (computed(step.blocks).detach() * incidence.signs).cpu().double().permute(2, 0, 1).numpy()
+    )
     rows, cols = incidence.cells.cpu().numpy(), incidence.faces.cpu().numpy()
     n_cols, n_rows = incidence.shape
     if diagonal:

@@ -14,7 +14,7 @@ from topo_sheaf.core.analysis.solvers.blocks import Array
 from topo_sheaf.core.analysis.solvers.kernels import mark_zeros
 from topo_sheaf.core.analysis.solvers.projection import KernelProjection
 from topo_sheaf.core.analysis.solvers.singular_values import least_singular_values
-from topo_sheaf.core.graph_laplacian import Normalization
+from topo_sheaf.core.normalization import Normalization
 from topo_sheaf.core.sheaf import Sheaf
 from topo_sheaf.core.sheaf.checks import dense_signal
 from topo_sheaf.core.sheaf.operators import laplacian_factors

@@ -11,7 +11,7 @@ from topo_sheaf.core.analysis.solvers.blocks import Array, Blocks
 from topo_sheaf.core.analysis.solvers.kernels import least_nonzero
 from topo_sheaf.core.analysis.solvers.singular_values import SMALL, least_singular_values
 from topo_sheaf.core.analysis.solvers.system import LinearSystem
-from topo_sheaf.core.graph_laplacian import NORMALIZATIONS, Normalization
+from topo_sheaf.core.normalization import NORMALIZATIONS, Normalization
 from topo_sheaf.core.sheaf import Sheaf
 
 

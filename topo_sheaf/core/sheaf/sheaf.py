@@ -11,8 +11,8 @@ from topo_sheaf._checks import check_count
 from topo_sheaf.core import analysis, labelled_maps
 from topo_sheaf.core.complex import Complex, check_complex
 from topo_sheaf.core.frames import check_frames, flat_maps, random_maps
-from topo_sheaf.core.graph_laplacian import Normalization
 from topo_sheaf.core.labelled_maps import Cell, Pair
+from topo_sheaf.core.normalization import Normalization
 from topo_sheaf.core.sheaf import checks, operators, storage
 from topo_sheaf.linalg.operator import Operator
 
@@ -172,19 +172,6 @@ class Sheaf:
         frames = checks.as_stacks("frames", frames, cx)
         check_frames(cx, frames)
         return cls(cx, flat_maps(cx, frames))
-
-    @classmethod
-    def from_edge_maps(cls, cx: Complex, parts: Sequence[Tensor]) -> Self:
-        """Return the direct sum of sheaves on the edges, each given as full blocks by end.
-
-        Each part has the shape ``(d, d, 2 * n_edges)``: all tails first, and then all heads.
-        """
-        size, n_edges = sum(len(part) for part in parts), len(cx.edges)
-        maps, start = parts[0].new_zeros(size, size, 2 * n_edges), 0
-        for part in parts:
-            stop = start + len(part)
-            maps[start:stop, start:stop], start = part, stop
-        return cls(cx, [maps.view(size, size, 2, n_edges).permute(3, 2, 0, 1).flatten(0, 1)])
 
     @classmethod
     def from_toponetx(cls, source: Any, name: str = "sheaf", **options: Any) -> Self:

@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from topo_sheaf.training.chunks import obstacle
 from topo_sheaf.training.config import Config
 from topo_sheaf.training.config_files import KINDS, check_setting
 from topo_sheaf.training.models import build_model, unused_settings
@@ -84,10 +83,10 @@ def feasible(space: Space, base: Config) -> Space:
     def builds(name: str, value: Any) -> bool:
         try:
             with seeded(0, torch.device("cpu")):
-                model = build_model(_widened(replace(base, **{name: value})), 1, 2)
+                build_model(_widened(replace(base, **{name: value})), 1, 2)
         except ValueError:
             return False
-        return base.chunk_size is None or not obstacle(model)
+        return True
 
     kept = dict(space)
     for name in space.keys() & {"maps", "operator", "fixed"}:

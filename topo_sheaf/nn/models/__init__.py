@@ -1,0 +1,1 @@
+"""The models. Each is an encoder, layers and a head."""
