@@ -2,8 +2,8 @@
 
 Each constructor takes a complex and the class of every node, and returns a sheaf on its nodes and
 edges. On a connected graph, diffusion along the sheaf's normalised Laplacian takes almost any
-signal to one in which a hyperplane parts each class from the rest; on another graph, that holds
-within each component. Edge weights play no part.
+signal to one in which a hyperplane separates each class from the rest. On any other graph, that
+holds within each component. Edge weights play no part.
 
 Examples
 --------
@@ -56,21 +56,25 @@ def symmetric_sheaf(cx: Complex, y: Any = None, *, dtype: torch.dtype | None = N
     dtype : torch.dtype, optional
         That of the maps; by default, torch's.
     """
-    classes, _ = _classes(cx, y, most=2)
+    classes, _ = _classes(cx, y, max_classes=2)
     edges = cx.edges
     inside = classes[edges[:, 0]] == classes[edges[:, 1]]
-    degree, alike = (e.flatten().bincount(minlength=len(classes)) for e in (edges, edges[inside]))
+    degree, class_degree = (
+        e.flatten().bincount(minlength=len(classes)) for e in (edges, edges[inside])
+    )
     for heavy in (classes == 0, classes == 1):
-        if heavy.any() and alike[heavy].all():
+        if heavy.any() and class_degree[heavy].all():
             weight = 4 * degree.masked_fill(heavy, 1).max().to(float_dtype(dtype))
             maps = torch.where(inside & heavy[edges[:, 0]], weight.sqrt(), 1)
             return Sheaf(cx, [maps.repeat_interleave(2).view(-1, 1, 1)])
-    lonely = [
-        cx.nodes[row] for k in (0, 1) for row in ((classes == k) & (alike == 0)).nonzero()[:1]
+    isolated = [
+        cx.nodes[row]
+        for k in (0, 1)
+        for row in ((classes == k) & (class_degree == 0)).nonzero()[:1]
     ]
     raise ValueError(
         "A symmetric sheaf needs a class whose nodes all have a neighbour in it, but the nodes "
-        f"{lonely} have none in theirs. signed_sheaf separates any two classes."
+        f"{isolated} have none in theirs. signed_sheaf separates any two classes."
     )
 
 
@@ -80,7 +84,7 @@ def signed_sheaf(cx: Complex, y: Any = None, *, dtype: torch.dtype | None = None
     Transport is -1 between the classes and +1 within each. The parameters are those of
     `symmetric_sheaf`.
     """
-    classes, _ = _classes(cx, y, most=2)
+    classes, _ = _classes(cx, y, max_classes=2)
     return _by_class(cx, classes, torch.tensor([-1, 1]).view(2, 1, 1), dtype)
 
 
@@ -94,7 +98,7 @@ def diagonal_sheaf(
     """
     if stalk_dim is not None:
         check_count("stalk_dim", stalk_dim)
-    classes, count = _classes(cx, y, most=stalk_dim)
+    classes, count = _classes(cx, y, max_classes=stalk_dim)
     signs = 1 - 2 * torch.eye(count, stalk_dim or max(count, 1))
     return _by_class(cx, classes, torch.diag_embed(signs), dtype)
 
@@ -107,21 +111,22 @@ def orthogonal_sheaf(
     Each class multiplies by one of ±1, ±i in the plane, or of ±1, ±i, ±j, ±k among the
     quaternions. Whatever the signal, the classes end on rays that are opposite or at right angles.
 
-    `stalk_dim` is 2 or 4; by default, the least that serves. The other parameters are those of
+    `stalk_dim` is 2 or 4; by default, the least that is enough. The other parameters are those of
     `symmetric_sheaf`.
     """
     check_option("stalk_dim", stalk_dim, (None, 2, 4))
-    classes, count = _classes(cx, y, most=2 * (stalk_dim or 4))
-    one, turn = torch.eye(2), torch.tensor([[0.0, -1.0], [1.0, 0.0]])
-    units = [one, turn]
+    classes, count = _classes(cx, y, max_classes=2 * (stalk_dim or 4))
+    one, quarter_turn = torch.eye(2), torch.tensor([[0.0, -1.0], [1.0, 0.0]])
+    units = [one, quarter_turn]
     if stalk_dim == 4 or count > 4:
-        i, j = torch.kron(one, turn), torch.kron(turn, torch.diag(torch.tensor([1.0, -1.0])))
+        i = torch.kron(one, quarter_turn)
+        j = torch.kron(quarter_turn, torch.diag(torch.tensor([1.0, -1.0])))
         units = [torch.eye(4), i, j, i @ j]
     return _by_class(cx, classes, torch.stack([s * u for u in units for s in (1, -1)]), dtype)
 
 
 def is_linearly_separable(x: Tensor, y: Any, *, margin: float = 1e-5) -> bool:
-    """Tell whether a hyperplane parts each class from the rest, by linear programming.
+    """Tell whether a hyperplane separates each class from the rest, by linear programming.
 
     Parameters
     ----------
@@ -163,7 +168,7 @@ def is_linearly_separable(x: Tensor, y: Any, *, margin: float = 1e-5) -> bool:
     return True
 
 
-def _classes(cx: Complex, y: Any, most: int | None) -> tuple[Tensor, int]:
+def _classes(cx: Complex, y: Any, max_classes: int | None) -> tuple[Tensor, int]:
     """Number the classes that occur from 0, and count them."""
     check_complex(cx)
     y = cx.y if y is None else as_classes(y, cx.shape[0])[0].to(cx.device)
@@ -173,9 +178,9 @@ def _classes(cx: Complex, y: Any, most: int | None) -> tuple[Tensor, int]:
             "pass y=, with one label for each node, or lift the graph with y=."
         )
     names, classes = y.unique(return_inverse=True)
-    if most is not None and len(names) > most:
+    if max_classes is not None and len(names) > max_classes:
         raise ValueError(
-            f"Got {len(names)} classes, but this sheaf separates at most {most}: "
+            f"Got {len(names)} classes, but this sheaf separates at most {max_classes}: "
             f"use diagonal_sheaf, with stalk_dim={len(names)}."
         )
     return classes, len(names)

@@ -15,7 +15,7 @@ from toponetx import CellComplex
 
 import topo_sheaf as ts
 from topo_sheaf import plot
-from topo_sheaf.plot.angles import edge_part, turns
+from topo_sheaf.plot.angles import restrict_to_edges, rotations
 
 TRIANGLE = ts.lift(nx.cycle_graph(3), max_rank=2)
 
@@ -134,7 +134,7 @@ def test_colours_match_their_bars_and_widths_the_laplacian():
     ],
 )
 def test_known_angles(matrix, angle, reflects):
-    for found in turns(edge_part(twisted(matrix), None), TRIANGLE):
+    for found in rotations(restrict_to_edges(twisted(matrix), None), TRIANGLE):
         assert (found.angle[0], found.reflects[0]) == (pytest.approx(angle, abs=1e-3), reflects)
 
 
@@ -145,26 +145,30 @@ def test_general_maps_look_the_same_under_any_numbering_and_flat_ones_flat(stalk
     mirror = ts.Sheaf.from_maps(
         sheaf.complex, lambda node, edge: sheaf[(3 - node[0],), tuple(3 - v for v in edge)]
     )
-    for rank, first, second in zip((1, 2), turns(sheaf, cx), turns(mirror, cx), strict=True):
+    for rank, first, second in zip(
+        (1, 2), rotations(sheaf, cx), rotations(mirror, cx), strict=True
+    ):
         rows = [cx.locate([3 - v for v in cell])[1] for cell in cx.cells(rank)]
         assert_allclose(first.angle, second.angle[rows], atol=1e-6)
         assert (first.reflects == second.reflects[rows]).all()
     flat = ts.Sheaf.random(cx, stalk_dim, "general", commuting=True)
-    assert turns(edge_part(flat, None), cx)[1].angle.max() < 1e-3
+    assert rotations(restrict_to_edges(flat, None), cx)[1].angle.max() < 1e-3
 
 
 def test_a_singular_map_is_marked_and_spoils_only_its_own_cells():
     cx = ts.lift(nx.complete_graph(4), max_rank=2)
     sheaf = ts.Sheaf.constant(cx, 2)
     sheaf[(1,), (0, 1)][:] = torch.outer(torch.tensor([0.1, 0.3]), torch.tensor([0.7, 0.9]))
-    for rank, found in enumerate(turns(edge_part(sheaf, None), cx), start=1):
+    for rank, found in enumerate(rotations(restrict_to_edges(sheaf, None), cx), start=1):
         assert np.isnan(found.angle).tolist() == [{0, 1} <= {*cell} for cell in cx.cells(rank)]
     assert legend(plot.draw_sheaf(sheaf))[-2:] == ["singular map", "no holonomy"]
 
 
 def test_dims_part_a_layers_learned_maps_from_its_fixed_ones(karate):
     sheaf = ts.nn.SheafDiffusionLayer(6, 2, fixed=["high_pass"]).sheaf(torch.randn(34, 6), karate)
-    whole, learned, fixed = (turns(edge_part(sheaf, d), karate)[0] for d in (None, range(2), 2))
+    whole, learned, fixed = (
+        rotations(restrict_to_edges(sheaf, d), karate)[0] for d in (None, range(2), 2)
+    )
     assert_allclose(whole.angle, learned.angle, atol=1e-6)
     assert whole.reflects.all() and fixed.reflects.all() and not learned.reflects.any()
     assert "edge reflects" not in legend(plot.draw_sheaf(sheaf, karate, dims=[0, 1]))

@@ -1,4 +1,4 @@
-"""What the figures share: axes, colours, legends and the look of the classes."""
+"""What the figures share: axes, colours, legends and the markers of the classes."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -21,7 +21,7 @@ COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F
 MARKERS = ("o", "s", "^", "D", "v", "P")
 MAX_CLASSES = 24
 _UNLABELLED: dict[str, Any] = {"color": "0.6", "marker": "X"}
-AS_TYPED: dict[str, Any] = {"parse_math": False, "usetex": False}
+LITERAL_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
 
 
 def new_axes(count: int, size: tuple[float, float]) -> Array:
@@ -40,12 +40,12 @@ def axes(ax: Axes | None, size: tuple[float, float] = (5.5, 3.4)) -> Axes:
     return ax
 
 
-def look(index: int) -> dict[str, Any]:
+def series_style(index: int) -> dict[str, Any]:
     """Return the colour and the marker of a class or a series."""
     return {"color": COLOURS[index % len(COLOURS)], "marker": MARKERS[index % len(MARKERS)]}
 
 
-def swatch(**style: Any) -> Line2D:
+def legend_handle(**style: Any) -> Line2D:
     """Return a line or a marker for a legend."""
     return Line2D([], [], **style)
 
@@ -56,7 +56,7 @@ def legend(ax: Axes, entries: Sequence[Entry], **options: Any) -> None:
         handles, labels = zip(*entries, strict=True)
         box = ax.legend(handles, ["-"] * len(labels), frameon=False, fontsize="small", **options)
         for text, label in zip(box.get_texts(), labels, strict=True):
-            text.set(text=label, **AS_TYPED)
+            text.set(text=label, **LITERAL_TEXT)
 
 
 def marker_area(n_nodes: int) -> float:
@@ -80,10 +80,17 @@ class NodeColours:
         self.names = cx.class_names if self.values is not None else None
 
     def scatter(
-        self, ax: Axes, points: Array, area: float, *, key: bool = True, hollow: bool = False
+        self,
+        ax: Axes,
+        points: Array,
+        area: float,
+        *,
+        with_legend: bool = True,
+        hollow: bool = False,
     ) -> list[Entry]:
-        """Draw a marker at each point. With `key`, add a colour bar or return legend entries.
+        """Draw a marker at each point, and return the legend entries of the classes.
 
+        Numbers get a colour bar in place of entries, and `with_legend=False` leaves out both.
         Classes that land on one another both show if their markers are `hollow`.
         """
         style: dict[str, Any] = {"s": area, "zorder": 3, "edgecolors": "white"}
@@ -97,19 +104,25 @@ class NodeColours:
         groups = [(missing, "no label", _UNLABELLED)] if missing.any() else []
         if self.names is not None and len(present) <= MAX_CLASSES:
             # A class keeps its look when others are absent, as they may be among predictions.
-            looks = present if len(self.names) <= MAX_CLASSES else range(len(present))
-            pairs = zip(present, looks, strict=True)
-            groups[:0] = [(self.values == k, _title(self.names[k]), look(i)) for k, i in pairs]
+            indices = present if len(self.names) <= MAX_CLASSES else range(len(present))
+            pairs = zip(present, indices, strict=True)
+            groups[:0] = [
+                (self.values == k, _title(self.names[k]), series_style(i)) for k, i in pairs
+            ]
         else:
             dots = ax.scatter(x[~missing], y[~missing], c=known, cmap="viridis", **style)
-            if key:
+            if with_legend:
                 colour_bar(ax, dots, "Node value" if self.names is None else "Class number")
-        for members, _, shown in groups:
+        for members, _, class_style in groups:
             if hollow:
-                style |= {"facecolors": "none", "edgecolors": shown["color"], "linewidths": 1}
-            ax.scatter(x[members], y[members], **style | shown)
+                style |= {"facecolors": "none", "edgecolors": class_style["color"], "linewidths": 1}
+            ax.scatter(x[members], y[members], **style | class_style)
         dot = {"linestyle": "", "fillstyle": "none" if hollow else "full"}
-        return [(swatch(**dot, **shown), name) for _, name, shown in groups if key]
+        return [
+            (legend_handle(**dot, **class_style), name)
+            for _, name, class_style in groups
+            if with_legend
+        ]
 
 
 def _title(name: object) -> str:

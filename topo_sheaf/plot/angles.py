@@ -13,14 +13,14 @@ from topo_sheaf.linalg.batched import decompose
 from topo_sheaf.plot._style import Array
 
 
-class Turns(NamedTuple):
+class Rotations(NamedTuple):
     """For each cell: its largest angle in degrees (NaN if it has none), and whether it reflects."""
 
     angle: Array
     reflects: Array
 
 
-def edge_part(sheaf: Sheaf, dims: int | Sequence[int] | None) -> Sheaf:
+def restrict_to_edges(sheaf: Sheaf, dims: int | Sequence[int] | None) -> Sheaf:
     """Return the maps from nodes to edges on the CPU, in the stalk dimensions `dims`."""
     maps = sheaf.maps[0].detach().cpu()
     _, edge_dim, node_dim = maps.shape
@@ -41,14 +41,14 @@ def edge_part(sheaf: Sheaf, dims: int | Sequence[int] | None) -> Sheaf:
     return Sheaf(sheaf.complex.skeleton(1).to("cpu"), [maps[:, inside][:, :, inside]])
 
 
-def strengths(sheaf: Sheaf) -> Array:
+def edge_strengths(sheaf: Sheaf) -> Array:
     """Return the size of each edge's block F_uᵀ F_v in the Laplacian, as a share of the largest."""
     maps = sheaf.maps[0].double()
     sizes = torch.linalg.matrix_norm(maps[::2].mT @ maps[1::2]).numpy()
     return sizes / (sizes.max(initial=0) or 1)
 
 
-def turns(sheaf: Sheaf, filled: Complex) -> tuple[Turns, Turns]:
+def rotations(sheaf: Sheaf, filled: Complex) -> tuple[Rotations, Rotations]:
     """Measure the transport along each edge, and the holonomy round each 2-cell of `filled`.
 
     An edge shows the orthogonal polar factor of its transport, and a face the eigenvalues of its
@@ -59,7 +59,7 @@ def turns(sheaf: Sheaf, filled: Complex) -> tuple[Turns, Turns]:
     >>> import networkx as nx, topo_sheaf as ts
     >>> sheaf = Sheaf.constant(ts.lift(nx.cycle_graph(3)), stalk_dim=2)
     >>> sheaf[(0,), (0, 1)][:] = torch.tensor([[0.0, -3.0], [3.0, 0.0]])
-    >>> [found.angle.round().tolist() for found in turns(sheaf, sheaf.complex)]
+    >>> [found.angle.round().tolist() for found in rotations(sheaf, sheaf.complex)]
     [[90.0, 0.0, 0.0], [90.0]]
     """
     maps, dim = sheaf.maps[0].double(), sheaf.stalk_dims[0]
@@ -70,15 +70,17 @@ def turns(sheaf: Sheaf, filled: Complex) -> tuple[Turns, Turns]:
 
     holonomies = regular.cell_holonomies(filled).numpy()
     left, _, right = np.linalg.svd(regular.edge_transports().numpy())
-    cut = singular.view(-1, 2).any(1).numpy()
+    undefined = singular.view(-1, 2).any(1).numpy()
     sides = filled.incidence(2)
-    cut_sides = np.bincount(to_numpy(sides.cells), cut[to_numpy(sides.faces)], len(holonomies))
-    return _turns(left @ right, cut), _turns(holonomies, cut_sides > 0)
+    n_singular_sides = np.bincount(
+        to_numpy(sides.cells), undefined[to_numpy(sides.faces)], len(holonomies)
+    )
+    return _rotations(left @ right, undefined), _rotations(holonomies, n_singular_sides > 0)
 
 
-def _turns(matrices: Array, undefined: Array) -> Turns:
-    """A reflection always has a negative eigenvalue. Its angle is that of the other ones."""
+def _rotations(matrices: Array, undefined: Array) -> Rotations:
+    """Find each matrix's largest angle, leaving out the negative eigenvalue of a reflection."""
     angles = np.sort(np.abs(np.angle(np.linalg.eigvals(matrices), deg=True)))
     reflects = np.linalg.slogdet(matrices).sign < 0
     largest = np.where(reflects, angles[:, -min(2, angles.shape[1])], angles[:, -1])
-    return Turns(np.where(undefined, np.nan, largest), reflects & ~undefined)
+    return Rotations(np.where(undefined, np.nan, largest), reflects & ~undefined)

@@ -17,8 +17,9 @@ from topo_sheaf.core.node_data import to_numpy
 from topo_sheaf.core.normalization import Normalization
 from topo_sheaf.core.sheaf import Sheaf
 from topo_sheaf.plot import _style
-from topo_sheaf.plot._style import look, swatch
+from topo_sheaf.plot._style import legend_handle, series_style
 from topo_sheaf.plot.drawing import check_sheaf
+from topo_sheaf.training.curves import draw_history
 from topo_sheaf.training.fitting import History
 from topo_sheaf.training.report import Report, SplitResult
 from topo_sheaf.training.steps import model_inputs
@@ -49,12 +50,12 @@ def spectrum(
     """
     check_count("k", k)
     series: dict[str, Any] = {}
-    for name, sheaf in _named(sheaves, "sheaf").items():
+    for name, sheaf in _by_name(sheaves, "sheaf").items():
         check_sheaf(sheaf)
         count = min(k, sheaf.coboundary(rank).shape[1])
         series[name] = to_numpy(sheaf.eigenpairs(count, rank, normalization)[0]) if count else []
     label = f"Eigenvalue of {'Δ' if normalization else 'L'} on rank {rank}"
-    return _lines(ax, series, "Index", label)
+    return _draw_lines(ax, series, "Index", label)
 
 
 def energy_by_layer(
@@ -95,12 +96,12 @@ def energy_by_layer(
         raise TypeError(f"x_0 must be a torch.Tensor, but got {type(x_0).__name__}.")
     series = {
         name: _energies(model, x_0, cx, along, relative, normalization)
-        for name, model in _named(models, "model").items()
+        for name, model in _by_name(models, "model").items()
     }
     label = f"Dirichlet energy on the {along}" + (" / ‖X‖²" if relative else "")
     energies = np.concatenate(list(series.values()))
     log = energies.max() > 20 * energies.min() > 0
-    return _lines(ax, series, "Layer (0 is the encoder)", label, log)
+    return _draw_lines(ax, series, "Layer (0 is the encoder)", label, log)
 
 
 @torch.no_grad()
@@ -146,25 +147,23 @@ def training_curves(
         Where to draw. By default, in a new figure.
     """
     check_option("show", show, ("loss", "score"))
-    named = {name: _histories(run) for name, run in _named(runs, "run").items()}
-    ax = _chart(ax, "Epoch", "Loss" if show == "loss" else "Validation score (%)")
+    named = {name: _histories(run) for name, run in _by_name(runs, "run").items()}
+    ax = _line_axes(ax, "Epoch", "Loss" if show == "loss" else "Validation score (%)")
     entries: list[_style.Entry] = []
     for index, (name, histories) in enumerate(named.items(), _colours_used(ax)):
-        style = {"color": look(index)["color"], "linewidth": 1.3 if len(histories) == 1 else 0.8}
+        style = {
+            "color": series_style(index)["color"],
+            "linewidth": 1.3 if len(histories) == 1 else 0.8,
+        }
         for history in histories:
-            numbers = [epoch.number for epoch in history.epochs]
-            ax.plot(numbers, [getattr(epoch, f"val_{show}") for epoch in history.epochs], **style)
-            if show == "loss":
-                ax.plot(numbers, [epoch.train_loss for epoch in history.epochs], ":", **style)
-            kept = history.best.number, getattr(history.best, f"val_{show}")
-            ax.plot(*kept, markeredgecolor="black", zorder=3, **look(index))
-        entries += [(swatch(**look(index)), name)] if name else []
+            draw_history(ax, history, show, style, series_style(index))
+        entries += [(legend_handle(**series_style(index)), name)] if name else []
     neutral = "0.3" if entries else style["color"]
     if show == "loss":
-        entries.append((swatch(color=neutral, linestyle=":"), "training"))
-        entries.append((swatch(color=neutral), "validation"))
-    kept_look = {"color": neutral, "marker": "o", "markeredgecolor": "black", "linestyle": ""}
-    _style.legend(ax, [*entries, (swatch(**kept_look), "kept epoch")], loc="best")
+        entries.append((legend_handle(color=neutral, linestyle=":"), "training"))
+        entries.append((legend_handle(color=neutral), "validation"))
+    best_style = {"color": neutral, "marker": "o", "markeredgecolor": "black", "linestyle": ""}
+    _style.legend(ax, [*entries, (legend_handle(**best_style), "kept epoch")], loc="best")
     return ax
 
 
@@ -178,7 +177,7 @@ def _histories(run: Trained) -> list[History]:
     return [run if isinstance(run, History) else run.history]
 
 
-def _named(things: Any, noun: str) -> dict[str, Any]:
+def _by_name(things: Any, noun: str) -> dict[str, Any]:
     """Name the members of a dict by their keys and those of a list by number. One has no name."""
     if isinstance(things, list | tuple):
         things = {f"{noun} {index}": thing for index, thing in enumerate(things)}
@@ -189,7 +188,7 @@ def _named(things: Any, noun: str) -> dict[str, Any]:
     return {str(name): thing for name, thing in things.items()}
 
 
-def _chart(ax: Axes | None, xlabel: str, ylabel: str) -> Axes:
+def _line_axes(ax: Axes | None, xlabel: str, ylabel: str) -> Axes:
     ax = _style.axes(ax)
     ax.set(xlabel=xlabel, ylabel=ylabel)
     ax.xaxis.set_major_locator(
@@ -199,16 +198,16 @@ def _chart(ax: Axes | None, xlabel: str, ylabel: str) -> Axes:
 
 
 def _colours_used(ax: Axes) -> int:
-    """Count them, so that a second call on the same axes draws in others."""
+    """Count the colours on the axes, so that a second call on them draws in other colours."""
     return len({to_hex(line.get_color()) for line in ax.lines})
 
 
-def _lines(
+def _draw_lines(
     ax: Axes | None, series: Mapping[str, Any], xlabel: str, ylabel: str, log: bool = False
 ) -> Axes:
-    ax, entries = _chart(ax, xlabel, ylabel), []
+    ax, entries = _line_axes(ax, xlabel, ylabel), []
     for index, (name, values) in enumerate(series.items(), _colours_used(ax)):
-        (line,) = ax.plot(values, linewidth=1, markersize=4, **look(index))
+        (line,) = ax.plot(values, linewidth=1, markersize=4, **series_style(index))
         entries += [(line, name)] if name else []
     if log:
         ax.set_yscale("log")

@@ -1,4 +1,4 @@
-"""The nodes' features as points, to watch classes part or merge."""
+"""The nodes' features as points, to watch classes separate or merge."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -108,11 +108,13 @@ def features(
         ax = _style.new_axes(len(arrays), (2.4 * len(arrays) + 1.2, 2.6))
     panels = [_style.axes(panel) for panel in np.ravel(np.array(ax, dtype=object))]
     for panel, title, array in zip(panels, states, arrays, strict=True):
-        points, area = _frame(panel, array, nodes.values), _style.marker_area(len(array)) / 2
-        entries = nodes.scatter(panel, points, max(area, 6), key=panel is panels[-1], hollow=True)
+        points, area = _set_up_panel(panel, array, nodes.values), _style.marker_area(len(array)) / 2
+        entries = nodes.scatter(
+            panel, points, max(area, 6), with_legend=panel is panels[-1], hollow=True
+        )
         columns = math.ceil(len(entries) / 10)
         _style.legend(panel, entries, loc="center left", bbox_to_anchor=(1, 0.5), ncols=columns)
-        panel.set_title(str(title), fontsize="medium", **_style.AS_TYPED)
+        panel.set_title(str(title), fontsize="medium", **_style.LITERAL_TEXT)
     return ax
 
 
@@ -123,7 +125,7 @@ def _check_panels(count: int, ax: Panels | None) -> None:
         raise ValueError(f"Got {given} axes, but expected {count}: one for each time or state.")
 
 
-def _frame(ax: Axes, array: Array, classes: Array | None) -> Array:
+def _set_up_panel(ax: Axes, array: Array, classes: Array | None) -> Array:
     """Return a point for each row of `array`, and give `ax` the labels and limits for them."""
     n_nodes, width = array.shape
     points, names = array, ("Feature 0", "Feature 1")
@@ -136,8 +138,10 @@ def _frame(ax: Axes, array: Array, classes: Array | None) -> Array:
             ("Component 1", "Component 2"),
         )
     # One scale for both axes, with a floor, so that rounding errors never look like structure.
-    reach = max(0.56 * np.ptp(points, axis=0).max(), 0.01 * np.abs(array).max()) or 1
-    limits = [(middle - reach, middle + reach) for middle in (points.min(0) + points.max(0)) / 2]
+    half_width = max(0.56 * np.ptp(points, axis=0).max(), 0.01 * np.abs(array).max()) or 1
+    limits = [
+        (middle - half_width, middle + half_width) for middle in (points.min(0) + points.max(0)) / 2
+    ]
     if width == 1:
         places = np.arange(n_nodes) if classes is None else classes.argsort(kind="stable").argsort()
         points = np.column_stack([places, array])

@@ -28,7 +28,7 @@ def gated_bundle(kind, dtype):
 def test_sections_of_a_bundle_take_no_solver(kind, count, dtype, monkeypatch):
     sheaf = gated_bundle(kind, dtype)
     with monkeypatch.context() as patch:
-        patch.delattr(singular_values, "_large")
+        patch.delattr(singular_values, "solve_large")
         basis = sheaf.global_sections()
     assert_close(basis.T @ basis, torch.eye(count, dtype=dtype))
     assert (sheaf.coboundary() @ basis).norm() < 100 * torch.finfo(dtype).eps

@@ -11,7 +11,7 @@ from torch.testing import assert_close
 
 import topo_sheaf as ts
 from tests.core.surfaces import bundle, graph, torus
-from topo_sheaf.core.analysis.solvers import lobpcg, preconditioner
+from topo_sheaf.core.analysis.solvers import factorization, lobpcg, preconditioner
 
 NORMALIZATIONS = st.sampled_from([None, "symmetric", "augmented"])
 
@@ -89,9 +89,9 @@ NETWORKS = {
 
 @pytest.mark.parametrize("name", NETWORKS)
 @pytest.mark.parametrize("commuting", [True, False])
-@pytest.mark.parametrize("max_fill", [preconditioner.MAX_FILL, 20_000])
+@pytest.mark.parametrize("max_fill", [factorization.MAX_FILL, 20_000])
 def test_iteration_agrees_with_dense_algebra(name, commuting, max_fill, monkeypatch):
-    monkeypatch.setattr(preconditioner, "MAX_FILL", max_fill)
+    monkeypatch.setattr(factorization, "MAX_FILL", max_fill)
     cx = graph(NETWORKS[name]())
     sheaf = ts.Sheaf.random(cx, 2, commuting=commuting, dtype=torch.float64)
     laplacian, expected, kernel = dense_modes(sheaf, 0)
@@ -130,7 +130,7 @@ def test_an_unconverged_solver_raises(monkeypatch):
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 def test_a_mesh_that_cannot_be_factorised_still_converges(dtype, monkeypatch):
-    monkeypatch.setattr(preconditioner, "MAX_FILL", 0)
+    monkeypatch.setattr(factorization, "MAX_FILL", 0)
     sheaf = bundle(graph(nx.grid_2d_graph(10, 60)), 0, dtype, gauged=True)
     assert sheaf.global_sections().shape[1] == 2
     assert sheaf.spectral_gap() == pytest.approx(4 * math.sin(math.pi / 120) ** 2)

@@ -9,7 +9,7 @@ import torch
 
 import topo_sheaf as ts
 from tests.core.surfaces import cycle, graph
-from topo_sheaf.core.analysis.solvers import preconditioner, singular_values, well_conditioned
+from topo_sheaf.core.analysis.solvers import component, factorization, well_conditioned
 from topo_sheaf.lifting import from_edges
 
 WELL_CONDITIONED = {
@@ -37,7 +37,7 @@ def dense_gap(sheaf, normalization=None):
 @pytest.mark.parametrize("flat", [True, False])
 @pytest.mark.parametrize("normalization", [None, "symmetric", "augmented"])
 def test_a_well_conditioned_bundle_needs_no_factorisation(name, flat, normalization, monkeypatch):
-    monkeypatch.delattr(singular_values, "Preconditioner")
+    monkeypatch.delattr(component, "Preconditioner")
     cx = graph(WELL_CONDITIONED[name]())
     maps = ts.Sheaf.random(cx, 2, commuting=flat, seed=0, dtype=torch.float64).maps[0]
     weights = 1 + torch.rand(len(cx.edges), dtype=torch.float64) / 4
@@ -65,7 +65,7 @@ def test_ten_times_the_nodes_of_an_expander_take_few_more_steps(monkeypatch):
         return orthogonal(vector, kernel)
 
     monkeypatch.setattr(well_conditioned, "_orthogonal", counted)
-    monkeypatch.delattr(singular_values, "Preconditioner")
+    monkeypatch.delattr(component, "Preconditioner")
     for n in (2000, 20_000):
         steps.append(0)
         gap = ts.Sheaf.constant(expander(n)).spectral_gap()
@@ -74,14 +74,14 @@ def test_ten_times_the_nodes_of_an_expander_take_few_more_steps(monkeypatch):
 
 
 def test_a_torus_is_factorised_once_and_with_little_fill(monkeypatch):
-    fills, splu = [], preconditioner.splu
+    fills, splu = [], factorization.splu
 
     def counted(*args, **kwargs):
         factors = splu(*args, **kwargs)
         fills.append(factors.nnz)
         return factors
 
-    monkeypatch.setattr(preconditioner, "splu", counted)
+    monkeypatch.setattr(factorization, "splu", counted)
     sheaf = ts.Sheaf.constant(graph(nx.grid_2d_graph(50, 400, periodic=True)))
     assert sheaf.spectral_gap() == pytest.approx(4 * math.sin(math.pi / 400) ** 2, rel=1e-8)
     assert len(fills) == 1

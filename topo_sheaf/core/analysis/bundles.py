@@ -11,11 +11,11 @@ from scipy import sparse
 
 from topo_sheaf.core.analysis.forests import Forest
 from topo_sheaf.core.analysis.solvers.blocks import RESOLUTION, Array, Blocks, Precision
-from topo_sheaf.core.analysis.solvers.singular_values import score
+from topo_sheaf.core.analysis.solvers.singular_values import compare_with_rounding
 from topo_sheaf.core.analysis.solvers.system import LinearSystem
 
-#: How many rounding units one computed map may be off by.
-SLACK = 100
+#: The error that one computed map may have, in multiples of the machine epsilon.
+MAP_ERROR_IN_EPS = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,15 +36,14 @@ class Bundle:
 
 def as_bundle(blocks: Blocks, precision: Precision) -> Bundle | None:
     """Analyse δ₀, or return None if it is no such bundle or its holonomy is too slight to tell."""
-    ends, (_, edge_dim, dim) = np.bincount(blocks.rows), blocks.values.shape
-    if precision.error > 1e-6 or edge_dim != dim or not ends.any() or (ends == 1).any():
+    n_ends, (_, edge_dim, dim) = np.bincount(blocks.rows), blocks.values.shape
+    is_graph = n_ends.any() and np.isin(n_ends, (0, 2)).all()
+    if not is_graph or edge_dim != dim or precision.error > 1e-6:
         return None
     blocks = blocks.select(blocks.rows.argsort(kind="stable"))  # Each tail, and then its head.
     weights = np.linalg.norm(blocks.values[::2], axis=(1, 2)).repeat(2)[:, None, None] / dim**0.5
-    blocks, error = (
-        replace(blocks, values=blocks.values / weights),
-        SLACK * precision.error + RESOLUTION,
-    )
+    blocks = replace(blocks, values=blocks.values / weights)
+    error = MAP_ERROR_IN_EPS * precision.error + RESOLUTION
     if abs(blocks.values.swapaxes(1, 2) @ blocks.values - np.eye(dim)).max() > error:
         return None
 
@@ -54,8 +53,9 @@ def as_bundle(blocks: Blocks, precision: Precision) -> Bundle | None:
     used = blocks.select(fitting[forest.labels[blocks.cols], 0])
     rows, cols = (np.arange(count * dim) // dim for count in blocks.shape)
     system = LinearSystem(used.matrix(), used.noise(precision), rows, cols, precision)
-    # Trees that hang off a cycle dilute its misfit, so the floor is lower than a solver's.
-    if (score(system, sections, RESOLUTION / 100, len(rows)).scores > 1).any():
+    # Trees that hang off a cycle dilute its residual, so the floor is lower than a solver's.
+    spectrum = compare_with_rounding(system, sections, RESOLUTION / 100, len(rows))
+    if (spectrum.noise_ratios > 1).any():
         return None
     signs = np.resize([-1, 1], weights.shape)
     return Bundle(sections, replace(blocks, values=weights * signs) if fitting.all() else None)
@@ -69,11 +69,13 @@ def _transported_frames(blocks: Blocks, forest: Forest, error: float) -> tuple[A
     tails, heads = blocks.cols[::2], blocks.cols[1::2]
     steps = -np.linalg.solve(blocks.values[1::2], blocks.values[::2])
     frames = forest.accumulate(steps, np.eye(steps.shape[1]), np.matmul, np.linalg.inv)
-    reach = 1e-6 + error * (2 * forest.depth + 1)
-    misfits = steps @ frames[tails] - frames[heads]
-    clear = np.linalg.norm(misfits, axis=(1, 2)) > reach
-    squares, axes = np.linalg.eigh(_mean_grams(misfits[clear], forest.labels[tails[clear]], forest))
-    return frames @ axes[forest.labels], squares <= reach**2
+    threshold = 1e-6 + error * (2 * forest.depth + 1)
+    residuals = steps @ frames[tails] - frames[heads]
+    is_misfit = np.linalg.norm(residuals, axis=(1, 2)) > threshold
+    squares, axes = np.linalg.eigh(
+        _mean_grams(residuals[is_misfit], forest.labels[tails[is_misfit]], forest)
+    )
+    return frames @ axes[forest.labels], squares <= threshold**2
 
 
 def _mean_grams(matrices: Array, labels: Array, forest: Forest) -> Array:

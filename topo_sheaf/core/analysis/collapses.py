@@ -1,7 +1,7 @@
 """The part of a coboundary's rank that its pattern shows, found without arithmetic.
 
 A row with a single, injective block fixes its column at zero, and a column with a single,
-surjective block can always satisfy its row. Either pair can be struck out, which leaves every other
+surjective block can always satisfy its row. Either pair can be removed, which leaves every other
 entry as it was. These are the reductions and coreductions of Mrozek and Batko (2009).
 """
 
@@ -15,12 +15,12 @@ from topo_sheaf.core.analysis.solvers.blocks import Array, Blocks, Precision
 
 @dataclass(frozen=True, eq=False)
 class Collapse:
-    """A coboundary with its pairs struck out.
+    """A coboundary with its pairs removed.
 
     Attributes
     ----------
     rank : int
-        The rank of what was struck out.
+        The rank of what was removed.
     core : Blocks
         The remainder, which holds the rest of the rank.
     invertible : numpy.ndarray of bool
@@ -37,7 +37,7 @@ class Collapse:
 
 
 def collapse(blocks: Blocks, precision: Precision) -> Collapse:
-    """Strike out pairs of a row and a column for as long as there are any."""
+    """Remove pairs of a row and a column for as long as there are any."""
     (n_rows, n_cols), (count, height, width) = blocks.shape, blocks.values.shape
     full = blocks.full_rank(precision)
 
@@ -52,14 +52,14 @@ def collapse(blocks: Blocks, precision: Precision) -> Collapse:
     degrees, alive = degree_array.data, alive_array.data
     queue = deque(np.flatnonzero(degree_array == 1).tolist())
 
-    def strike(vertex: int) -> None:
+    def remove(vertex: int) -> None:
         alive[vertex] = False
         for other in neighbours[starts[vertex] : starts[vertex + 1]]:
             degrees[other] -= 1
             if degrees[other] == 1 and alive[other]:
                 queue.append(other)
 
-    def strike_pairs() -> int:
+    def remove_pairs() -> int:
         n_pairs = 0
         while queue:
             vertex = queue.popleft()
@@ -68,19 +68,19 @@ def collapse(blocks: Blocks, precision: Precision) -> Collapse:
                 while not alive[neighbours[slot]]:
                     slot += 1
                 if pivots[slot]:
-                    strike(vertex)
-                    strike(neighbours[slot])
+                    remove(vertex)
+                    remove(neighbours[slot])
                     independent[min(vertex, neighbours[slot])] = height <= width
                     n_pairs += 1
         return n_pairs
 
-    rank = strike_pairs() * min(height, width)
+    rank = remove_pairs() * min(height, width)
     left = alive_array[blocks.rows] & alive_array[blocks.cols + n_rows]
     # Giving up a column starts the pairing again. On a graph, this grows a spanning forest.
     for vertex in (n_rows + np.unique(blocks.cols[left])).tolist():
         if alive[vertex]:
-            strike(vertex)
-            strike_pairs()
+            remove(vertex)
+            remove_pairs()
     return Collapse(
         rank, blocks.select(left).compact(), full[left] & (height == width), independent
     )

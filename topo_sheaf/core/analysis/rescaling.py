@@ -27,9 +27,9 @@ def rescaled(blocks: Blocks, invertible: Array) -> Blocks:
     sizes = np.linalg.slogdet(usable.values).logabsdet / np.log(2) / usable.values.shape[1]
     steps = sizes[first] - sizes[second]
     forest = Forest(usable.cols[first], usable.cols[second], blocks.shape[1])
-    levels = forest.accumulate(steps, 0.0, np.add, np.negative)
+    log_scales = forest.accumulate(steps, 0.0, np.add, np.negative)
 
-    powers = levels.round().astype(int)[blocks.cols]
+    powers = log_scales.round().astype(int)[blocks.cols]
     highest = np.full(blocks.shape[0], powers.min())
     np.maximum.at(highest, blocks.rows, powers)
     factors = 2.0 ** (powers - highest[blocks.rows]).clip(min=-200)

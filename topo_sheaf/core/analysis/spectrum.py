@@ -8,8 +8,9 @@ from topo_sheaf._checks import check_count, check_option
 from topo_sheaf.core.analysis.cochains import Cochains, laplacian_system
 from topo_sheaf.core.analysis.results import as_vectors, check_dense_size, like_maps
 from topo_sheaf.core.analysis.solvers.blocks import Array, Blocks
+from topo_sheaf.core.analysis.solvers.component import MAX_SMALL
 from topo_sheaf.core.analysis.solvers.kernels import least_nonzero
-from topo_sheaf.core.analysis.solvers.singular_values import SMALL, least_singular_values
+from topo_sheaf.core.analysis.solvers.singular_values import least_singular_values
 from topo_sheaf.core.analysis.solvers.system import LinearSystem
 from topo_sheaf.core.normalization import NORMALIZATIONS, Normalization
 from topo_sheaf.core.sheaf import Sheaf
@@ -47,7 +48,7 @@ def spectral_gap(
     system, _ = cochains.system(normalization)
     if normalization is None and not len(cochains.coboundary(rank).values):
         system = system.T  # The same values, and on a graph a far sparser MᵀM.
-    if bundle and np.diff(bundle.sections.indptr).max(initial=0) <= SMALL:
+    if bundle and np.diff(bundle.sections.indptr).max(initial=0) <= MAX_SMALL:
         no_kernel = np.empty((0, cochains.size))  # Only small components have sections.
         return least_nonzero(system, matrix_rank, no_kernel) ** 2
     return least_nonzero(system, matrix_rank) ** 2

@@ -1,4 +1,4 @@
-"""Ranks, kernels and gaps: the decisions that rest on telling zero from small."""
+"""Ranks, kernels and gaps, which all depend on telling zero singular values from small ones."""
 
 import numpy as np
 from scipy import sparse
@@ -7,10 +7,10 @@ from topo_sheaf.core.analysis.solvers.blocks import RESOLUTION, Array
 from topo_sheaf.core.analysis.solvers.singular_values import Spectrum, least_singular_values
 from topo_sheaf.core.analysis.solvers.system import LinearSystem
 
-#: A singular value is zero up to the score 1, non-zero above this score, and undecided between.
-MARGIN = 4
+#: A singular value is zero up to the noise ratio 1, non-zero above this one, and undecided between.
+UNDECIDED_UP_TO = 4
 #: The relative residual that is enough to tell a singular value from zero.
-ROUGH = 1e-2
+ROUGH_ACCURACY = 1e-2
 
 
 def matrix_rank(system: LinearSystem, is_bundle: bool = False) -> int:
@@ -19,15 +19,15 @@ def matrix_rank(system: LinearSystem, is_bundle: bool = False) -> int:
     `is_bundle` says that it is δ₀ of invertible maps, whose sections vanish at no node.
     """
     system = system.scale_rows().transpose_wide()
-    spectrum = least_singular_values(system, extra=1, accuracy=ROUGH)
-    unclear = (spectrum.scores > 1) & (spectrum.scores <= MARGIN)
+    spectrum = least_singular_values(system, extra=1, accuracy=ROUGH_ACCURACY)
+    unclear = (spectrum.noise_ratios > 1) & (spectrum.noise_ratios <= UNDECIDED_UP_TO)
     if unclear.any() and not system.precision.is_given:
         raise RuntimeError(
             "The answer cannot be decided at the precision of these maps: the singular value "
             f"{spectrum.values[unclear][0]:.2g} may or may not be a rounded zero. Compute the maps "
             "in float64 from the start, or state their relative error with tolerance=."
         )
-    zero = spectrum.scores <= 1
+    zero = spectrum.noise_ratios <= 1
     if is_bundle and _vanishes_on_a_cell(spectrum.vectors[:, zero], system.col_cells):
         raise RuntimeError(
             "The number of sections cannot be decided in float64: products of the maps along long "
@@ -37,7 +37,7 @@ def matrix_rank(system: LinearSystem, is_bundle: bool = False) -> int:
 
 
 def _vanishes_on_a_cell(vectors: sparse.csc_array, cells: Array) -> bool:
-    """Tell whether some vector all but vanishes on a cell of its own component."""
+    """Tell whether some vector nearly vanishes on a cell of its own component."""
     entries = vectors.tocoo()
     keys = cells[entries.row].astype(np.int64) * vectors.shape[1] + entries.col
     squares = np.bincount(np.unique(keys, return_inverse=True)[1], entries.data**2)
@@ -46,7 +46,7 @@ def _vanishes_on_a_cell(vectors: sparse.csc_array, cells: Array) -> bool:
 
 def mark_zeros(spectrum: Spectrum, count: int) -> Array:
     """Mark which singular values are the `count` zeros that the rank calls for."""
-    zero = spectrum.scores <= 1
+    zero = spectrum.noise_ratios <= 1
     if zero.sum() != count:
         raise RuntimeError(
             f"The kernel cannot be told from the lowest modes: {zero.sum()} singular values are as "
@@ -62,7 +62,7 @@ def kernel(system: LinearSystem, rank: int) -> sparse.csc_array:
     width = system.matrix.shape[1]
     if rank == width:
         return sparse.csc_array((width, 0))
-    spectrum = least_singular_values(system.scale_rows(), extra=1, accuracy=ROUGH)
+    spectrum = least_singular_values(system.scale_rows(), extra=1, accuracy=ROUGH_ACCURACY)
     return spectrum.vectors[:, mark_zeros(spectrum, width - rank)]
 
 

@@ -16,7 +16,7 @@ MAX_ITERATIONS = 5000
 
 def lobpcg(
     matrix: sparse.csr_array,
-    solve: Preconditioner,
+    preconditioner: Preconditioner,
     start: Array,
     below: float,
     extra: int,
@@ -32,45 +32,45 @@ def lobpcg(
     values, vectors : numpy.ndarray
         As many as `start` has rows, in ascending order.
     """
-    size, scale = len(start), np.sqrt(solve.diagonal.max())
+    size, scale = len(start), np.sqrt(preconditioner.diagonal.max())
     transpose = matrix.T.tocsr()
     # The current vectors, their last steps and their corrections, all orthonormal.
     basis, images = (np.empty((3 * size, length)) for length in matrix.shape[::-1])
-    kept, fresh = 0, start
+    n_kept, corrections = 0, start
     for _ in range(MAX_ITERATIONS):
-        fresh = _orthonormal(fresh, basis[:kept])
-        used = kept + len(fresh)
-        basis[kept:used] = fresh
-        for row in range(kept, used):
+        corrections = _orthonormal(corrections, basis[:n_kept])
+        n_used = n_kept + len(corrections)
+        basis[n_kept:n_used] = corrections
+        for row in range(n_kept, n_used):
             images[row] = matrix @ basis[row]
-        mix = _rayleigh_ritz(images[:used], size)
-        kept = len(mix)
-        _combine(mix, basis[:used])
-        _combine(mix, images[:used])
+        coefficients = _rayleigh_ritz(images[:n_used], size)
+        n_kept = len(coefficients)
+        _combine(coefficients, basis[:n_used])
+        _combine(coefficients, images[:n_used])
 
         vectors = basis[:size]
         values = np.sqrt(np.einsum("ij,ij->i", images[:size], images[:size]))
-        wanted = (values <= below).sum() + extra
-        if wanted > size:
+        n_wanted = (values <= below).sum() + extra
+        if n_wanted > size:
             return values, vectors.copy()
         residuals = np.stack([transpose @ image for image in images[:size]])
         residuals -= values[:, None] ** 2 * vectors
-        fresh = solve(residuals)
+        corrections = preconditioner(residuals)
         allowed = (accuracy * values) ** 2
-        roughness = values**2 / (vectors**2 @ solve.diagonal)
-        if solve.exact:
+        relative_energy = values**2 / (vectors**2 @ preconditioner.diagonal)
+        if preconditioner.exact:
             allowed += (RESOLUTION * scale / 100) ** 2
         else:  # Jacobi's method understates the error in smooth vectors by about this factor.
-            allowed *= roughness.clip(1e-6, 1)
-            enough = np.where(values < 1e-5 * scale, 1e-5, 1e-9)
-            allowed = np.maximum(allowed, (enough * values) ** 2)
-        done = np.einsum("ij,ij->i", residuals, fresh) <= allowed
+            allowed *= relative_energy.clip(1e-6, 1)
+            attainable = np.where(values < 1e-5 * scale, 1e-5, 1e-9)
+            allowed = np.maximum(allowed, (attainable * values) ** 2)
+        done = np.einsum("ij,ij->i", residuals, corrections) <= allowed
         done |= values <= RESOLUTION * scale / 4
-        if done[:wanted].all():
+        if done[:n_wanted].all():
             return values, vectors.copy()
-        fresh = fresh[~done]
-        if not solve.exact and roughness[:wanted].max() < 0.02:
-            fresh = solve.refine(fresh)
+        corrections = corrections[~done]
+        if not preconditioner.exact and relative_energy[:n_wanted].max() < 0.02:
+            corrections = preconditioner.refine(corrections)
     raise RuntimeError(
         f"The eigensolver did not converge in {MAX_ITERATIONS} iterations on {matrix.shape[1]} "
         "unknowns: the lowest eigenvalues lie too close together. Ask for more of them with "
@@ -78,11 +78,11 @@ def lobpcg(
     )
 
 
-def _combine(mix: Array, rows: Array) -> None:
-    """Overwrite the leading `rows` with ``mix @ rows``, in pieces that stay in the cache."""
+def _combine(coefficients: Array, rows: Array) -> None:
+    """Overwrite the leading `rows` with ``coefficients @ rows``, in pieces that stay in the cache."""
     for start in range(0, rows.shape[1], 8192):
         piece = rows[:, start : start + 8192]
-        piece[: len(mix)] = mix @ piece
+        piece[: len(coefficients)] = coefficients @ piece
 
 
 def _correlations(rows: Array) -> tuple[Array, Array, Array]:

@@ -7,13 +7,10 @@ from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, cg
 
 from topo_sheaf.core.analysis.solvers.blocks import RESOLUTION, Array
-from topo_sheaf.core.analysis.solvers.kernels import ROUGH, kernel
+from topo_sheaf.core.analysis.solvers.component import MAX_SMALL, TooManyVectors
+from topo_sheaf.core.analysis.solvers.kernels import ROUGH_ACCURACY, kernel
 from topo_sheaf.core.analysis.solvers.preconditioner import Preconditioner
-from topo_sheaf.core.analysis.solvers.singular_values import (
-    SMALL,
-    TooManyVectors,
-    least_singular_values,
-)
+from topo_sheaf.core.analysis.solvers.singular_values import least_singular_values
 from topo_sheaf.core.analysis.solvers.system import LinearSystem
 
 #: A basis of a kernel is computed if it has about this many vectors in each large component.
@@ -77,9 +74,11 @@ class KernelProjection:
 def _small_kernel(system: LinearSystem, rank: int) -> sparse.csc_array | None:
     """Return a basis of the kernel, unless it would have many vectors in a large component."""
     rows, cols, _, widths = system.components()
-    large = widths > SMALL
+    large = widths > MAX_SMALL
     small = system.select(np.flatnonzero(~large[rows]), np.flatnonzero(~large[cols]))
-    in_small = (least_singular_values(small.scale_rows(), 0, ROUGH).scores <= 1).sum()
+    in_small = (
+        least_singular_values(small.scale_rows(), 0, ROUGH_ACCURACY).noise_ratios <= 1
+    ).sum()
     if system.matrix.shape[1] - rank - in_small <= MAX_BASIS_VECTORS * large.sum():
         with contextlib.suppress(TooManyVectors):
             return kernel(system, rank)

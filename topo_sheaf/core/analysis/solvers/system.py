@@ -85,23 +85,23 @@ class LinearSystem:
 def stack(factors: Sequence[Blocks], precision: Precision) -> tuple[LinearSystem, sparse.csr_array]:
     """Stack the factors of a Laplacian into one system, whose MᵀM is that Laplacian.
 
-    Stalks with directions that no map reads or writes are turned so that those directions become
+    Stalks with directions that no map reads or writes are rotated so that those directions become
     empty columns and rows, which cost a solver nothing. The second result is the orthogonal
     matrix that takes the system's unknowns back to the stalks' own coordinates.
     """
     matrices, row_cells = [], []
     for factor in factors:
         matrix, height = factor.matrix(), factor.values.shape[1]
-        _, written = _principal_axes(matrix.T.tocsr(), height, precision)
-        matrices.append((written.T @ matrix).tocsr())
+        _, row_axes = _principal_axes(matrix.T.tocsr(), height, precision)
+        matrices.append((row_axes.T @ matrix).tocsr())
         row_cells.append(np.arange(matrix.shape[0]) // height)
     matrix, dim = sparse.vstack(matrices, "csr"), factors[0].values.shape[2]
     noise = sparse.vstack([factor.noise(precision) for factor in factors], "csr")
     system = LinearSystem(
         matrix, noise, _join(row_cells), np.arange(matrix.shape[1]) // dim, precision
     )
-    axes, read = _principal_axes(system.scale_rows().matrix, dim, precision)
-    return replace(system, matrix=matrix @ read), axes
+    axes, column_axes = _principal_axes(system.scale_rows().matrix, dim, precision)
+    return replace(system, matrix=matrix @ column_axes), axes
 
 
 def _join(cells: Sequence[Array]) -> Array:
@@ -125,13 +125,13 @@ def _principal_axes(
     """Return orthonormal axes for each cell's columns, and the same with unused ones zeroed."""
     grams = column_grams(matrix, dim)
     squares = np.linalg.eigvalsh(grams)
-    suspect = squares[:, 0] < (4 * precision.singular_ratio**2 + RESOLUTION) * squares[:, -1]
+    is_singular = squares[:, 0] < (4 * precision.singular_ratio**2 + RESOLUTION) * squares[:, -1]
     axes = np.tile(np.eye(dim), (len(grams), 1, 1))
-    axes[suspect] = np.linalg.eigh(grams[suspect]).eigenvectors
-    turn = Blocks.diagonal(axes).matrix()
-    if not suspect.any():
-        return turn, turn
+    axes[is_singular] = np.linalg.eigh(grams[is_singular]).eigenvectors
+    rotation = Blocks.diagonal(axes).matrix()
+    if not is_singular.any():
+        return rotation, rotation
     # Squaring lost half the digits of the small lengths, so they are measured afresh.
-    lengths = np.sqrt((matrix @ turn).power(2).sum(0)).reshape(-1, 1, dim)
+    lengths = np.sqrt((matrix @ rotation).power(2).sum(0)).reshape(-1, 1, dim)
     used = lengths > precision.singular_ratio * lengths.max(2, keepdims=True)
-    return turn, Blocks.diagonal(axes * used).matrix()
+    return rotation, Blocks.diagonal(axes * used).matrix()
