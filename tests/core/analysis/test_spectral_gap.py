@@ -92,3 +92,19 @@ def test_a_long_cycle_goes_straight_to_the_factorisation(monkeypatch):
     monkeypatch.delattr(well_conditioned, "eigsh")
     gap = ts.Sheaf.constant(cycle(50_000)).spectral_gap()
     assert gap == pytest.approx(4 * math.sin(math.pi / 50_000) ** 2, rel=1e-8, abs=0)
+
+
+@pytest.mark.parametrize(
+    ("network", "gap"),
+    [
+        (lambda: nx.complete_graph(200), 200),
+        (lambda: nx.complete_bipartite_graph(3, 300), 3),
+        (lambda: nx.hypercube_graph(8), 2),
+        (lambda: nx.wheel_graph(301), 1 + 4 * math.sin(math.pi / 300) ** 2),
+    ],
+)
+@pytest.mark.parametrize("scale", [1e-100, 1, 1e100])
+def test_symmetric_graphs_have_their_known_gaps_at_any_scale(network, gap, scale):
+    cx = graph(network())
+    sheaf = ts.Sheaf(cx, [ts.Sheaf.constant(cx, dtype=torch.float64).maps[0] * scale])
+    assert sheaf.spectral_gap() == pytest.approx(gap * scale**2, rel=1e-7, abs=0)

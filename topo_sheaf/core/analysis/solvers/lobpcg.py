@@ -79,7 +79,7 @@ def lobpcg(
 
 
 def _combine(coefficients: Array, rows: Array) -> None:
-    """Overwrite the leading `rows` with ``coefficients @ rows``, in pieces that stay in the cache."""
+    """Overwrite the leading `rows` with ``coefficients @ rows``, in pieces that fit the cache."""
     for start in range(0, rows.shape[1], 8192):
         piece = rows[:, start : start + 8192]
         piece[: len(coefficients)] = coefficients @ piece

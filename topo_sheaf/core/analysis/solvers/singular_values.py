@@ -110,12 +110,13 @@ def compare_with_rounding(
     """
     images = system.matrix @ vectors
     values = np.sqrt(images.power(2).sum(0))
-    terms = abs(images).multiply(system.noise @ abs(vectors))
+    tiny = np.finfo(float).tiny
+    left = images @ sparse.diags_array(1 / (values + tiny))  # Unit vectors, so nothing overflows.
+    terms = abs(left).multiply(system.noise @ abs(vectors))
     bound = terms.sum(0)
     if not system.precision.is_given:
         bound = bound / 2 + 8 * np.minimum(bound, np.sqrt(n_cycles * terms.power(2).sum(0)))
-    tiny = np.finfo(float).tiny
-    return Spectrum(values, values / (floor + bound / (values + tiny) + tiny), vectors)
+    return Spectrum(values, values / (floor + bound + tiny), vectors)
 
 
 def _batches(heights: Array, widths: Array) -> Iterator[tuple[int, int]]:
