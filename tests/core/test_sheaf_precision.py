@@ -10,7 +10,7 @@ from torch.testing import assert_close
 
 import topo_sheaf as ts
 from tests.core.surfaces import bettis, bundle, cycle, path, rotation
-from topo_sheaf.core import labelled_maps
+from topo_sheaf.core.sheaf import labelled_maps
 
 
 def mixed():
@@ -47,8 +47,12 @@ def test_precision_can_be_given():
 def test_precision_survives_copies_and_files(tmp_path):
     sheaf = mixed()
     sheaf.save(tmp_path / "sheaf.safetensors")
-    loaded, unpickled = ts.Sheaf.load(tmp_path / "sheaf.safetensors"), pickle.dumps(sheaf)
-    for other in (sheaf, sheaf.detach(), sheaf.to("cpu"), loaded, pickle.loads(unpickled)):
+    loaded = ts.Sheaf.load(tmp_path / "sheaf.safetensors")
+    unpickled = pickle.loads(pickle.dumps(sheaf))
+    target = sheaf.complex.to_toponetx()
+    sheaf.attach(target)
+    attached = ts.Sheaf.from_toponetx(target)
+    for other in (sheaf, sheaf.detach(), sheaf.to("cpu"), loaded, unpickled, attached):
         assert (other.dtype, other.precision, other.betti()) == (torch.float64, torch.float32, 2)
 
 

@@ -21,7 +21,6 @@ from topo_sheaf.core.normalization import NORMALIZATIONS, Normalization, degree_
 from topo_sheaf.core.sheaf import Sheaf
 from topo_sheaf.core.sheaf.checks import check_rank
 from topo_sheaf.core.sheaf.operators import restriction_maps
-from topo_sheaf.linalg.backends import computed
 from topo_sheaf.linalg.cache import Memo
 
 MAX_EXPONENT = 140
@@ -140,9 +139,7 @@ def laplacian_system(
 def _to_numpy(step: RestrictionMaps, diagonal: bool) -> Blocks:
     """Copy the non-zero blocks of a coboundary, with their signs."""
     incidence = step.incidence
-    values = (
-        (computed(step.blocks).detach() * incidence.signs).cpu().double().permute(2, 0, 1).numpy()
-    )
+    values = (step.matrices().detach() * incidence.signs[:, None, None]).cpu().double().numpy()
     rows, cols = incidence.cells.cpu().numpy(), incidence.faces.cpu().numpy()
     n_cols, n_rows = incidence.shape
     if diagonal:

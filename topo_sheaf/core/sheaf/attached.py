@@ -2,7 +2,7 @@
 
 TopoNetX has one set of attributes for a cell, however its nodes are ordered, so a cell's several
 maps lie in one dict, keyed by face. The attributes of the whole complex hold what the maps may
-not tell: the dimensions of ranks that have no cells.
+not tell: their precision, and the dimensions of ranks that have no cells.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,14 +12,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from topo_sheaf.core import labelled_maps
 from topo_sheaf.core.complex import Complex
 from topo_sheaf.core.domains.toponetx_complexes import from_toponetx
+from topo_sheaf.core.sheaf import labelled_maps
 
 Attributes = dict[Any, Any]
 
 
-def write(cx: Complex, maps: Sequence[Tensor], target: Any, name: str) -> None:
+def write(
+    cx: Complex, maps: Sequence[Tensor], precision: torch.dtype | None, target: Any, name: str
+) -> None:
     """Store the maps of a sheaf on `cx` as the attribute `name` of the same cells in `target`."""
     theirs = from_toponetx(target)
     by_rank = [_attributes(target, theirs, rank) for rank in range(1, theirs.max_rank + 1)]
@@ -41,15 +43,21 @@ def write(cx: Complex, maps: Sequence[Tensor], target: Any, name: str) -> None:
             attributes[name] = stored[row]
     stalk_dims = (maps[0].shape[2], *(stack.shape[1] for stack in maps))
     target.complex[name] = {"stalk_dims": stalk_dims, "dtype": maps[0].dtype}
+    if precision is not None:
+        target.complex[name]["precision"] = precision
 
 
-def read(source: Any, name: str, **options: Any) -> tuple[Complex, list[Tensor]]:
-    """Return a TopoNetX complex as a `Complex`, and the maps that it holds under `name`."""
+def read(
+    source: Any, name: str, **options: Any
+) -> tuple[Complex, list[Tensor], torch.dtype | None]:
+    """Return a TopoNetX complex as a `Complex`, its maps under `name`, and their precision."""
     cx, header = from_toponetx(source, **options), source.complex.get(name)
     entries = list(_entries(source, cx, name))
-    maps = labelled_maps.from_located(cx, entries, None) if entries else []
+    matrices = labelled_maps.sort_by_incidence(cx, entries) if entries else []
+    maps = labelled_maps.stack(cx, matrices, None) if entries else []
+    precision = labelled_maps.narrowest_dtype(matrices)
     if isinstance(header, Mapping) and "stalk_dims" in header:
-        dims = header["stalk_dims"]
+        dims, precision = header["stalk_dims"], header.get("precision", precision)
         for rank in range(len(maps) + 1, len(dims)):
             if len(cx.incidence(rank).faces):
                 raise ValueError(
@@ -63,7 +71,7 @@ def read(source: Any, name: str, **options: Any) -> tuple[Complex, list[Tensor]]
             f"No cell of this complex has maps under the name {name!r}: store them with "
             "sheaf.attach, and read them with the same name."
         )
-    return cx, maps
+    return cx, maps, precision
 
 
 def _attributes(source: Any, cx: Complex, rank: int) -> list[Attributes]:

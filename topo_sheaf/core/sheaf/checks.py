@@ -11,7 +11,7 @@ from torch import Tensor
 
 from topo_sheaf._checks import check_count
 from topo_sheaf.core.complex import Complex, check_complex
-from topo_sheaf.core.labelled_maps import describe
+from topo_sheaf.core.sheaf.labelled_maps import describe
 
 if TYPE_CHECKING:
     from topo_sheaf.core.sheaf import Sheaf

@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 
 from topo_sheaf._checks import check_count
-from topo_sheaf.core import analysis, labelled_maps
+from topo_sheaf.core import analysis
 from topo_sheaf.core.complex import Complex, check_complex
 from topo_sheaf.core.frames import check_frames, flat_maps, random_maps
-from topo_sheaf.core.labelled_maps import Cell, Pair
 from topo_sheaf.core.normalization import Normalization
-from topo_sheaf.core.sheaf import checks, operators, storage
+from topo_sheaf.core.sheaf import attached, checks, labelled_maps, operators, storage
+from topo_sheaf.core.sheaf.labelled_maps import Cell, Pair
 from topo_sheaf.linalg.operator import Operator
 
 if TYPE_CHECKING:
@@ -179,9 +179,8 @@ class Sheaf:
 
         `options` go to `lift`: `x`, `y` and `weight` name the attributes to read with it.
         """
-        from topo_sheaf.core.sheaf.attached import read
-
-        return cls(*read(source, name, **options))
+        cx, maps, precision = attached.read(source, name, **options)
+        return cls(cx, maps, precision=precision)
 
     # Storage
 
@@ -206,9 +205,8 @@ class Sheaf:
         >>> sc[0, 1]["sheaf"]
         {(0,): tensor([[1.]]), (1,): tensor([[1.]])}
         """
-        from topo_sheaf.core.sheaf.attached import write
-
-        write(Complex(self.complex.structure) if relabel else self.complex, self.maps, target, name)
+        cx = Complex(self.complex.structure) if relabel else self.complex
+        attached.write(cx, self.maps, self._precision, target, name)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the sheaf and its complex, node data included, to one safetensors file.
@@ -238,8 +236,8 @@ class Sheaf:
     def precision(self) -> torch.dtype:
         """The type whose rounding errors the maps carry, by which the analysis tells zero.
 
-        It is their dtype, unless they were converted from a narrower one. `to`, `from_maps` and
-        `save` keep track of that. Maps in float64 that all fit float32 exactly count as float32.
+        It is their dtype, unless they were converted from a narrower one. `to`, `from_maps`, `save`
+        and `attach` keep track of that. Float64 maps that all fit float32 exactly count as float32.
 
         Examples
         --------
@@ -389,7 +387,7 @@ class Sheaf:
         """Raise a ValueError that names the worst cell, unless the maps commute.
 
         Two routes agree if they differ by at most eps^(2/3) of the size of their own maps:
-        2e-5 for float32, also after widening it, and 4e-11 for float64.
+        2e-5 if `precision` is float32, and 4e-11 if it is float64.
 
         Parameters
         ----------

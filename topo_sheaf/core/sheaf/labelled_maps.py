@@ -65,7 +65,7 @@ def in_order(cx: Complex, maps: Any, max_rank: int) -> list[list[Any]]:
     the two, which is called for every incidence up to `max_rank`.
     """
     if hasattr(maps, "items"):
-        return _sorted(cx, ((locate(cx, key), value) for key, value in maps.items()))
+        return sort_by_incidence(cx, ((locate(cx, key), value) for key, value in maps.items()))
     if callable(maps):
         return [[maps(*pair) for pair in incidences(cx, k)] for k in range(1, max_rank + 1)]
     raise TypeError(
@@ -74,14 +74,7 @@ def in_order(cx: Complex, maps: Any, max_rank: int) -> list[list[Any]]:
     )
 
 
-def from_located(
-    cx: Complex, entries: Iterable[tuple[Located, Any]], dtype: torch.dtype | None
-) -> list[Tensor]:
-    """Stack maps that come in any order, each with the rows of its face and its cell."""
-    return stack(cx, _sorted(cx, entries), dtype)
-
-
-def _sorted(cx: Complex, entries: Iterable[tuple[Located, Any]]) -> list[list[Any]]:
+def sort_by_incidence(cx: Complex, entries: Iterable[tuple[Located, Any]]) -> list[list[Any]]:
     """Put maps in the order of the incidences, or raise unless each incidence has exactly one."""
     try:
         entries = list(entries)
