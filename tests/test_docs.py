@@ -135,7 +135,7 @@ def build(config):
 
 
 @pytest.mark.parametrize("name", sorted(name for name in PAGES if BLOCK.search(PAGES[name])))
-def test_examples_run(name, tmp_path, monkeypatch):
+def test_examples_run(name, tmp_path, monkeypatch, caplog):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("TOPO_SHEAF_DATA", str(tmp_path))
     namespace = {"__name__": "__main__"}
@@ -148,6 +148,8 @@ def test_examples_run(name, tmp_path, monkeypatch):
             exec(compile(padding + text, name, "exec"), namespace)
         elif language == "sh":
             run_shell(text)
+        elif language == "text":  # What an earlier block has logged.
+            assert text.strip() in caplog.messages
         elif language == "yaml":
             build(yaml.safe_load(text))
         else:
