@@ -7,6 +7,7 @@ import torch
 from tests.data.files.ring import (
     EDGES,
     LABELS,
+    MASS,
     NODES,
     PAIRS,
     N,
@@ -135,7 +136,8 @@ def test_dates_with_the_name_of_the_month_count_days(form, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "form", ["0{}-Jan-20", "0{}.02.2020", "2020/1/{}", "{}. Mai 2020", "{}:30"]
+    "form",
+    ["0{}-Jan-20", "0{}.02.2020", "2020/1/{}", "{}. Mai 2020", "{}:30", "2020-0{}", "0{}JAN2020"],
 )
 def test_other_dates_and_times_are_named(form, tmp_path):
     tables = EDGES, nodes(born=[form.format(day) for day in (5, 9)] * 30)
@@ -151,6 +153,9 @@ def test_other_dates_and_times_are_named(form, tmp_path):
         (["$5", "$10", "$20"] * 20, "amounts"),
         ([18 + v % 25 for v in range(N)], "amounts, with 25 whole numbers from 18 to 42"),
         (["a", "b", "a|b"] * 20, "several labels"),
+        (["a|b", "b|c", "a|c", "a"] * 15, "several labels"),
+        (["[1 0 1]", "[0 1 1]"] * 30, "several labels"),
+        (["1;0;1", "0;1;1"] * 30, "several labels"),
         (['"[0, 1]"', '"[1, 1]"'] * 30, "several labels"),
     ],
 )
@@ -251,7 +256,7 @@ def test_the_summary_says_what_was_used_and_left(tmp_path, caplog):
     assert summary.lines()[1:] == [
         "  ends:     'Source', 'Target'",
         "  id:       'id'",
-        "  label:    'label', with 3 classes on 60 nodes",
+        "  label:    'label' on 60 nodes, with the classes '0', '1', '2'",
         "  features: 'mass'",
         "  splits:   1, from 'part': 20 train, 20 val, 20 test",
         "  left out: the edges' direction; of 122 listed, 1 repeated or reversed ones were merged "
@@ -263,3 +268,76 @@ def test_the_summary_says_what_was_used_and_left(tmp_path, caplog):
     ]
     assert summary.to_dict()["splits"] == [{"from": "'part'", "train": 20, "val": 20, "test": 20}]
     assert_ring(read_dataset(GraphFiles(given.edges, given.nodes)))
+
+
+@pytest.mark.parametrize("spell", ["{}.0".format, "film {}".format])
+@pytest.mark.parametrize("order", [(0, 1, 2), (1, 0, 2), (2, 0, 1)])
+def test_counts_never_stand_in_for_an_end_that_does_not_match(spell, order, tmp_path):
+    rows = [["a", "b", "count"], *([u, spell(v), 1 + u % 5] for u, v in PAIRS)]
+    with pytest.raises(ValueError, match="not clear which two columns"):
+        read(tmp_path, lines([row[k] for k in order] for row in rows))
+
+
+def test_the_header_that_pandas_gives_unnamed_columns(tmp_path):
+    edges = lines([[0, 1, 2], *([*pair, 0.5] for pair in PAIRS[1:])])
+    with pytest.raises(ValueError, match="--source 0 --target 1 if it is a header"):
+        read(tmp_path, edges)
+    assert read(tmp_path, edges, source=0, target=1).complex.edges.tolist() == PAIRS[1:]
+    assert_ring(read(tmp_path, edges, source=1, target=2))
+    table = lines([[0, 1], *enumerate(LABELS, 1)])
+    assert_ring(read(tmp_path, lines(np.array(PAIRS) + 1), table, label=1))
+
+
+def test_a_short_first_edge_is_no_title(tmp_path):
+    with pytest.raises(ValueError, match=r"row 2: .* has 3 cells"):
+        read(tmp_path, lines([PAIRS[0], *([*pair, 0.5] for pair in PAIRS[1:])]))
+    assert "skipped as a title" in read(tmp_path, "My ring,\n" + EDGES).read.notes[0]
+
+
+def test_only_columns_of_members_make_a_simplex(tmp_path):
+    rows, table = [[v, v + 1, v + 2] for v in range(0, N, 3)], save(tmp_path, "n.csv", NODES)
+
+    def triangles(text):
+        given = Files(nodes=table, simplices=save(tmp_path, "s.csv", text))
+        return [[*map(int, cell)] for cell in read_dataset(given, 2).complex.cells(2)]
+
+    numbered = lines([k, *row] for k, row in enumerate(rows))
+    assert triangles(",a,b,c\n" + numbered) == triangles(lines(rows) + "#0,9,20\n") == rows
+    with pytest.raises(ValueError, match=r"'face_id', 'v1'.* some may hold no members"):
+        triangles("face_id,v1,v2,v3\n" + numbered)
+
+
+@pytest.mark.parametrize(
+    ("masks", "split", "sizes"),
+    [
+        ({"training": [1, 0, 0], "validation": [0, 1, 0], "testing": [0, 0, 1]}, (), (20, 20)),
+        ({"train_mask": "tff", "val_mask": "ftf", "test_mask": "fft"}, (), (20, 20)),
+        ({"is_train": [1, 1, 0]}, (), (9, 20)),
+        ({"is_test": [0, 0, 1]}, "is_test", (9, 20)),
+        ({"train": [1, 1, 0]}, "train", (9, 20)),
+    ],
+)
+def test_masks_hold_out_the_nodes_that_the_user_held_out(masks, split, sizes, tmp_path):
+    dataset = read(tmp_path, nodes=nodes(**{k: [*v] * 20 for k, v in masks.items()}), split=split)
+    (found,) = dataset.splits
+    assert found.test.tolist() == [*range(2, N, 3)]
+    assert ((len(found.val), len(found.test)), dataset.read.features) == (sizes, ["mass"])
+
+
+@pytest.mark.parametrize(
+    ("labels", "classes"),
+    [
+        (["K", 1, 2], ["1", "2", "K"]),
+        ([r"\N", 1, 2], ["1", "2"]),
+        ([f"{k:.18e}" for k in (0, 1, 10)], ["0", "1", "10"]),
+    ],
+)
+def test_class_numbers_as_programs_write_them(labels, classes, tmp_path):
+    assert read(tmp_path, nodes=nodes(label=labels * 20)).complex.class_names == classes
+
+
+def test_a_run_remembers_the_number_of_its_column_of_ids(tmp_path):
+    given = files(tmp_path, nodes=lines(zip(MASS, range(N), LABELS, strict=True)), id=2)
+    dataset = read_dataset(given)
+    cx = dataset.schema.read(GraphFiles(given.edges, given.nodes), 1)
+    assert torch.equal(cx.x_0, dataset.x_0)

@@ -46,6 +46,8 @@ NAMES = [f"Zoë {v}" for v in range(N)]
         f"#4 40\n{SPACED}",
         f"{EDGES}# 3,30\n#4,40\n#\n",
         "#source target\n" + SPACED,
+        '"from" "to"\n' + lines(([f'"{k}"', *pair] for k, pair in enumerate(PAIRS, 1)), " "),
+        SPACED.replace("\n", " {'weight': np.float64(0.5), 'colour': '#ff0000'}\n"),
         SPACED.replace("\n", " {'weight': 4, 'kind': 'a b'}\n"),
         lines([[u, v, '"[1, 2]; [3, 4]"'] for u, v in PAIRS], " "),
     ],
@@ -69,10 +71,12 @@ def test_columns_without_a_header_have_numbers(tmp_path):
         (LABEL_LINES, []),
         ("label\n" + LABEL_LINES, []),
         (lines([f"Class number {label}"] for label in LABELS), []),
+        (lines([["Arts", "Law, tax", "Zoology"][label]] for label in LABELS), []),
+        ("# " + NODES.replace(",", " "), ["mass"]),
         (NODES.encode("utf-16"), ["mass"]),
         (nodes(essay=["x" * 200_000, *range(N - 1)]), ["essay", "mass"]),
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_node_tables(table, features, tmp_path):
     ignore = ["essay"] if "essay" in features else []
@@ -318,3 +322,33 @@ def test_an_unsupported_format_is_called_that(name, tmp_path):
 def test_a_damaged_file_is_named(ending, tmp_path):
     with pytest.raises(ValueError, match=rf"g\.{ending} cannot be read as"):
         read_dataset(Files(save(tmp_path, f"g.{ending}", EDGES)))
+
+
+def test_numbers_that_could_be_places_or_names_are_asked_about(tmp_path):
+    graph = nx.Graph(PAIRS)  # Its nodes are 0 to 59, in the order in which the edges have them.
+    nx.write_graphml(graph, path := tmp_path / "g.graphml")
+    labels = save(tmp_path, "y.txt", LABEL_LINES)
+    with pytest.raises(ValueError, match=r"in another order.*--first-id 0"):
+        read_dataset(Files(path, labels))
+    dataset = read_dataset(Files(path, labels, first_id=0))
+    assert dataset.y.tolist() == [LABELS[v] for v in graph]
+
+    nx.write_graphml(nx.convert_node_labels_to_integers(graph, label_attribute="name"), path)
+    table = save(tmp_path, "n.csv", NODES)
+    with pytest.raises(ValueError, match="--id id or --id name"):
+        read_dataset(Files(path, table))
+    assert_ring(read_dataset(Files(path, table, id="name")))
+
+
+def test_an_obj_index_may_count_back_from_its_line(tmp_path):
+    text = "".join(f"v {k} 0 0\nv {k} 1 0\nv {k} 0 1\nf -3 -2 -1\n" for k in range(2))
+    given = Files(save(tmp_path, "m.obj", text), save(tmp_path, "y.txt", "a\nb\n" * 3))
+    assert read_dataset(given, 2).complex.cells(2) == [("1", "2", "3"), ("4", "5", "6")]
+
+
+def test_ids_in_an_index_that_pandas_does_not_store_and_a_list_to_ignore(tmp_path):
+    table = pd.DataFrame({"label": LABELS, "mass": MASS, "tags": [[v, v % 3] for v in range(N)]})
+    table.rename_axis("id").to_parquet(path := tmp_path / "n.parquet")
+    dataset = read_dataset(Files(save(tmp_path, "e.csv", EDGES), path, ignore="tags"))
+    assert_ring(dataset)
+    assert dataset.read.features == ["mass"]

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from topo_sheaf.data.files.tables import Table, flags
 
 #: In lower case, how programs write a missing value.
-MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "?")
-_NO_NUMBER = pa.array([*MISSING, "none", "-", "."])
+MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "?", "\\n", ".")
+_NO_NUMBER = pa.array([*MISSING, "none", "-"])
 _TRUTH = pa.array(["false", "true"])
 
 _NUMBER = r"^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
@@ -22,13 +22,14 @@ _DAY = r"\d\d?(st|nd|rd|th)?"
 _ISO_DATE = r"^\d{4}-\d\d-\d\d([t ]\d\d:\d\d|$)"
 _WORDED_DATE = rf"^([a-z]+,? )?({_MONTH} {_DAY},?|{_DAY}[ -]{_MONTH},?|{_MONTH})[ -]\d{{4}}\b"
 _OTHER_DATE = (
-    r"^(\d\d?[./ -]+(\d\d?|\pL{3,9})[./ -]+(\d{4}|\d\d)|\d{4}[./-]\d\d?[./-]\d\d?|\d+:\d\d)\b"
-    rf"|^{_MONTH}[ -]\d\d\b"
+    r"^(\d\d?[./ -]+(\d\d?|\pL{3,9})[./ -]+\d{4}|\d\d?/\d\d?/\d\d|\d\d\.\d\d\.\d\d"
+    r"|\d{4}[./-]\d\d?[./-]\d\d?|\d{4}-(0\d|1[0-2])$|\d\d?/\d{4}$|\d+:\d\d)\b"
+    rf"|^(\d\d?[ -]?|[a-z]{{3}},? )?{_MONTH}[ -]*\d(.*\d)"
 )
 #: A number with a currency, a unit, brackets, a decimal comma or thousands separators.
 _FORMATTED = (
     r"^[(+−-]?\p{Sc}? ?\d+([.,'\pZ]\d{3})*([.,]\d+(e[+-]?\d+)?)?"
-    r"(\pZ?[%\p{Sc}]|\pZ\pL{1,3}|[)-])?$"
+    r"(\pZ?([%\p{Sc}]|°\pL?|[kcm][gmb]|lbs?)|\pZ(\pL{1,3}|\pL+s)|[)-])?$|^[a-z]{3} \d+[.,]\d+$"
 )
 _MARKS = {"point": ".", "comma": ","}
 

@@ -32,6 +32,10 @@ def _names_any(table: Table, names: Collection[str]) -> bool:
     return not keys.isdisjoint(map(name_key, table.names))
 
 
+def _has_pandas_names(table: Table) -> bool:
+    return table.names == [str(number) for number in range(len(table.names))]
+
+
 def _recurs(table: Table, column: int) -> bool:
     return share_in(pa.array([table.names[column]]), table.text(column)) > 0
 
@@ -40,22 +44,32 @@ def settle_node_header(nodes: Table, known: Collection[str], linked: Sequence[pa
     """Take the first row for a node if it names no known column, and looks like the others."""
     if nodes.header is None or not nodes.names[0] or _names_any(nodes, known):
         return nodes
-    if len(nodes.names) > 2 and nodes.names == [str(k) for k in range(len(nodes.names))]:
-        return nodes  # What pandas calls columns that have no names.
     first = pa.array(nodes.names[:1])
-    is_node = nodes.names[0].isdecimal() or any(share_in(first, ids) for ids in linked)
-    return nodes.headless() if is_node or _recurs(nodes, len(nodes.names) - 1) else nodes
+    is_linked = any(share_in(first, ids) for ids in linked)
+    if _has_pandas_names(nodes) and (len(nodes.names) > 2 or not is_linked or _recurs(nodes, 0)):
+        return nodes
+    is_node = is_linked or nodes.names[0].isdecimal() or _recurs(nodes, len(nodes.names) - 1)
+    return nodes.headless() if is_node else nodes
 
 
-def settle_edge_header(edges: Table, known: Collection[str], ids: Sequence[pa.Array]) -> Table:
+def settle_edge_header(
+    edges: Table, files: GraphFiles, known: Collection[str], ids: Sequence[pa.Array]
+) -> Table:
     """Take the first row for an edge if it starts with nodes, and not with names of columns."""
     heads = edges.names[:2]
-    if edges.header is None or not heads[0]:
+    if edges.header is None or not heads[0] or "0" in (files.source, files.target):
         return edges
     if len({name_key(k) for k in known if not k.isdecimal()} & {*map(name_key, edges.names)}) > 1:
         return edges
+    is_settled = files.source is not None or (files.weight or "0") not in edges.names
+    if _has_pandas_names(edges) and len(edges.names) > 2 and not is_settled:
+        raise ValueError(
+            f"{edges.origin}, row {edges.header} may be an edge, or the header that pandas gives "
+            "columns without names. Pass --source 0 --target 1 if it is a header, or --source 1 "
+            "--target 2 if it is an edge."
+        )
     places = [*ids, *(edges.text(column) for column in range(len(heads)))]
-    is_edge = heads[0].isdecimal() and heads != ["0", "1"]  # Pandas' names for unnamed columns.
+    is_edge = heads[0].isdecimal() and not _has_pandas_names(edges)
     is_edge = is_edge or any(share_in(pa.array(heads), place) for place in places)
     return edges.headless() if is_edge else edges
 
@@ -76,11 +90,11 @@ def unique_columns(nodes: Table, known: Collection[str] = ()) -> list[int]:
     return list(filter(could_be_ids, range(len(nodes.names))))
 
 
-def named_id_column(nodes: Table, files: GraphFiles, usual: str) -> int | None:
+def named_id_column(nodes: Table, name: str | None, usual: str) -> int | None:
     """Return the column of ids, if the user or the header says which it is."""
-    if files.id is not None:
-        return nodes.require_by_name_or_number(files.id, "to take as --id")
-    return 0 if nodes.is_headless else nodes.find(usual, *ID_NAMES)
+    if name is not None:
+        return nodes.require_by_name_or_number(name, "to take as --id")
+    return nodes.find(usual, "1") if nodes.is_headless else nodes.find(usual, *ID_NAMES)
 
 
 def matching_id_column(
@@ -129,8 +143,11 @@ def end_columns(
     # With --unknown-nodes, an end's column may hold many other ids beside those of the nodes.
     least = 0.5 if files.unknown_nodes == "refuse" else 0.0
     fitting = [c for c in likely if any(share_in(cells[c], each) > least for each in ids)]
-    if len(fitting) == 2:
-        return fitting
+    if len(fitting) == 2 and fitting[1] == fitting[0] + 1:
+        # Counts and ratings look like ids too, but take far fewer values than an end does.
+        few, many = sorted(len(cells[column].unique()) for column in fitting)
+        if 4 * few >= many:
+            return fitting
     problem = "it is not clear which two columns are an edge's ends"
     if fitting[2:]:
         problem += f", since {listing(edges.names[column] for column in fitting)} all hold node ids"

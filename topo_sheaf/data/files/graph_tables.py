@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from topo_sheaf.data.files.column_values import matches, numbers
 from topo_sheaf.data.files.columns import UNNAMED
+from topo_sheaf.data.files.formats.groups import check_member_names
 from topo_sheaf.data.files.ids import NodeIds
 from topo_sheaf.data.files.options import GraphFiles
 from topo_sheaf.data.files.sources import Headings, Sources, read_sources
@@ -48,7 +49,7 @@ class GraphTables:
     def id_name(self) -> str:
         """The heading of the ids, or "id" if they have none."""
         name = self.summary.id or ""
-        return "id" if name.isdecimal() or UNNAMED.fullmatch(name) else name
+        return "id" if name == "1" or UNNAMED.fullmatch(name) else name
 
     @cached_property
     def has_edge(self) -> NDArray[np.bool_]:
@@ -74,8 +75,19 @@ def read_tables(files: GraphFiles, headings: Headings) -> GraphTables:
     elif files.weight is not None:
         raise ValueError("The edges of a mesh have no weights: leave out --weight.")
     if sources.groups is not None:
-        summary.files["simplices"] = sources.groups.members.origin
-        simplices = _simplices(_without_header(sources.groups, ids, summary), ids, summary)
+        groups = sources.groups
+        summary.files["simplices"] = groups.members.origin
+        if groups.members.separator is not None:
+            starts = groups.members.text(0).take(np.cumsum(groups.sizes) - groups.sizes)
+            kept = ~_are_comments(starts, ids.typed, files, summary)
+            groups = Groups(groups.members.keep(kept.repeat(groups.sizes)), groups.sizes[kept])
+            groups = _without_header(groups, ids, summary)
+        simplices = _simplices(groups, ids, summary)
+    for table in (sources.edges, nodes):
+        if table is not None:
+            summary.notes += table.notes
+            if table.is_headless:
+                summary.notes.append(f"{table.origin} has no header: row {table.rows[0]} is data.")
     summary.notes += ids.notes
 
     if nodes is None:
@@ -147,8 +159,9 @@ def _other_columns(nodes: Table, id_column: int, summary: Summary) -> Table:
 def _edges(
     table: Table, ends: Sequence[int], ids: NodeIds, files: GraphFiles, summary: Summary
 ) -> tuple[NDArray[np.int64], NDArray[np.float64] | None]:
-    if files.comment is None and table.separator is not None and 0 in ends:
-        table = _without_commented_edges(table, ends, ids, summary)
+    if table.separator is not None and 0 in ends:
+        nodes = ids.typed if len(ids.typed) else table.text(max(ends))
+        table = table.keep(~_are_comments(table.text(0), nodes, files, summary))
     if not len(table) and files.simplices is None:
         raise ValueError(f"{table.origin} is empty: it lists no edges. Export it again.")
     edges, weights, used = ids.rows(table, ends), None, set(ends)
@@ -164,8 +177,6 @@ def _edges(
     names = [name or str(index + 1) for index, name in enumerate(table.names)]
     summary.files["edges"], summary.ends = table.origin, [names[end] for end in ends]
     summary.unused_edge_columns = [name for index, name in enumerate(names) if index not in used]
-    if table.is_headless:
-        summary.notes.append(f"{table.origin} has no header: its row {table.rows[0]} is an edge.")
     u, v = edges.T
     pairs = np.sort((np.minimum(u, v) * len(ids.typed) + np.maximum(u, v))[u != v])
     summary.edge_rows, summary.self_loops = len(edges), len(edges) - len(pairs)
@@ -173,17 +184,20 @@ def _edges(
     return edges, weights
 
 
-def _without_commented_edges(
-    table: Table, ends: Sequence[int], ids: NodeIds, summary: Summary
-) -> Table:
-    """Skip lines such as "#3,4", unless what they start with is a node."""
-    first = table.text(0)
-    if not (marked := matches(first, _COMMENT)).any() or marked.all():
-        return table
-    if matches(ids.typed if len(ids.typed) else table.text(max(ends)), _COMMENT).any():
-        return table
-    summary.notes.append(f"Lines of {table.origin} that are skipped as comments: {marked.sum():,}.")
-    return table.keep(~marked)
+def _are_comments(
+    starts: pa.Array, nodes: pa.Array, files: GraphFiles, summary: Summary
+) -> NDArray[np.bool_]:
+    """Mark lines such as "#3,4" by their first cells, unless there are nodes with such ids."""
+    marked = matches(starts, _COMMENT)
+    if (
+        files.comment is not None
+        or not marked.any()
+        or marked.all()
+        or matches(nodes, _COMMENT).any()
+    ):
+        return np.zeros_like(marked)
+    summary.notes.append(f"Edges or simplices that are skipped as comments: {marked.sum():,}.")
+    return marked
 
 
 def _weights(table: Table, column: int) -> NDArray[np.float64]:
@@ -201,8 +215,6 @@ def _weights(table: Table, column: int) -> NDArray[np.float64]:
 def _without_header(groups: Groups, ids: NodeIds, summary: Summary) -> Groups:
     """Skip a title or a header, which is a row of words above the first that holds a node."""
     members, stops = groups.members, np.cumsum(groups.sizes)
-    if members.separator is None:
-        return groups
     text = members.text(0)
     is_node = ids.holds(head := text[: stops[:MAX_HEADER_ROWS][-1]]) | matches(head, r"^\d+$")
     if is_node[: stops[0]].any():
@@ -214,6 +226,8 @@ def _without_header(groups: Groups, ids: NodeIds, summary: Summary) -> Groups:
     if not (len(ids.typed) and is_node.any()):
         return groups
     count = int(np.searchsorted(stops, is_node.argmax(), side="right"))
+    header = text[stops[count - 1] - groups.sizes[count - 1] : stops[count - 1]]
+    check_member_names(members.origin, header.to_pylist())
     kept = np.arange(len(members)) >= stops[count - 1]
     summary.notes.append(f"The simplices of {members.origin} start in row {members.rows[kept][0]}.")
     return Groups(members.keep(kept), groups.sizes[count:])

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from topo_sheaf.data.files.columns import ID_NAMES
 from topo_sheaf.data.files.tables import Table, numbering, share_in
@@ -47,16 +48,29 @@ def numbered(labels: Table, linked: pa.Array, first_id: int | None) -> Table:
     return replace(labels, origin=origin).with_first_column("id", ids)
 
 
-def attached(labels: Table, nodes: Table) -> Table:
-    """Add the labels to the nodes of a whole graph or mesh, in their order."""
+def attached(labels: Table, nodes: Table, first_id: int | None) -> Table:
+    """Add the labels to the nodes of a whole graph or mesh, in their order or by number."""
     if len(labels) != len(nodes):
         raise ValueError(
             f"{labels.origin} has {len(labels):,} labels without ids, but {nodes.origin} has "
             f"{len(nodes):,} nodes. Give one label for each node, in their order."
         )
+    values, ids = labels.text(0), nodes.text(0)
+    for first in (0, 1) if first_id is None else (first_id,):
+        lines = pc.index_in(ids, in_order := numbering(first, len(ids)))
+        if first_id is not None and lines.null_count:
+            raise ValueError(f"{nodes.origin} does not count from {first}: leave out --first-id.")
+        if first_id is not None:
+            values = values.take(lines)
+        elif not lines.null_count and ids.cast(pa.string()) != in_order:
+            raise ValueError(
+                f"{nodes.origin} has the ids {first} to {first + len(ids) - 1} in another order, "
+                f"so {labels.origin} could follow either. Pass --first-id {first} if it follows "
+                "the ids, or else give each label its node's id."
+            )
     nodes = nodes.without([] if (old := nodes.find(labels.names[0])) is None else [old])
     origin = f"{nodes.origin} with {labels.origin}"
-    names, columns = nodes.names + labels.names, [*nodes.columns, labels.text(0)]
+    names, columns = nodes.names + labels.names, [*nodes.columns, values]
     return replace(nodes, origin=origin, names=names, columns=columns)
 
 

@@ -15,6 +15,8 @@ from topo_sheaf.data.files.tables import Table, listing
 
 #: More whole numbers than this are classes only if they count from 0 or 1, as class numbers do.
 FEW_CLASSES = 20
+#: A list as Python, NumPy, R or SQL writes it, or a row of zeros and ones.
+_LIST = re.compile(r"c?[\[({].*[ ,;].*[\])}]|[01]([ ,;|]+[01])+")
 _INTEGER = re.compile(r"-?\d{1,18}")
 
 
@@ -38,10 +40,11 @@ def label_column(table: Table, name: str | None) -> int:
     columns, head = range(len(table.names)), table.keep(np.arange(len(table)) < 200)
     likely = [column for column in columns if kind_of(head, column) == "text"]
     likely = likely or [c for c in columns if not matches(head.text(c), r"\.\d*[1-9]").any()]
-    if likely != [columns[-1]] and len(columns) > 1:
+    is_split = {"train", "test"} <= {*map(category_key, distinct(head.text(columns[-1]))[0])}
+    if (is_split or likely != [columns[-1]]) and len(columns) > 1:
         raise ValueError(
             f"{table.origin} has no header, and it is not clear which column holds the labels. "
-            f"Give its number, such as --label {table.names[-1]} for the last."
+            f"Give its number with --label: the last is {table.names[-1]}."
         )
     return columns[-1]
 
@@ -55,6 +58,8 @@ def read_labels(
 ) -> tuple[NDArray[np.int64], list[str]]:
     """Return each node's class number, or -1, and the classes as typed, in sorted order."""
     spellings, codes = distinct(table.text(column))
+    # NumPy writes the class 1 as 1.000000000000000000e+00.
+    spellings = [f"{float(s):g}" if re.fullmatch(r"-?\d\.\d+e\+0\d", s) else s for s in spellings]
     keys = list(map(category_key, spellings))
     where = f"{table.origin}, column {table.names[column]!r}"
     if unlabelled is None:
@@ -95,7 +100,7 @@ def read_labels(
         )
     if rare := [name for name, size in zip(classes, sizes, strict=True) if size < 3]:
         summary.notes.append(f"Too few nodes to train, validate and test on: {listing(rare)}.")
-    summary.label, summary.n_classes = table.names[column], len(classes)
+    summary.label, summary.classes = table.names[column], classes
     summary.n_labelled = int(sizes.sum())
     return y, classes
 
@@ -107,7 +112,7 @@ def _usual_marks(where: str, keys: set[str]) -> set[str]:
         if "" in keys or all(len(key) == 2 for key in others):
             marks.discard("na")  # Beside blanks, or among codes such as EU, it is a class.
     elif "" not in keys and not marks and {"-1", "0"} <= others and min(map(int, others)) == -1:
-        if len(others) <= 3:
+        if len(others) <= 3 and ".npz" not in where.lower():  # There it is PyG's convention.
             raise ValueError(
                 f"{where}: -1 may be a class or mean no label. Pass --unlabelled=-1 for no label, "
                 "or --unlabelled with no value for a class."
@@ -121,18 +126,15 @@ def _other_than_classes(classes: list[str], n_labelled: int) -> str | None:
     keys = list(map(category_key, classes))
     if len(keys) > FEW_CLASSES and 2 * len(keys) > n_labelled:
         return f"amounts or ids, with {len(keys):,} values for {n_labelled:,} nodes"
-    if all(map(_INTEGER.fullmatch, keys)):
-        low, high = int(keys[0]), int(keys[-1])
-        is_numbering = low in (0, 1) and high < 1.1 * len(keys)
-        if len(keys) > FEW_CLASSES and not is_numbering:
-            return f"amounts, with {len(keys):,} whole numbers from {low} to {high}"
-        return None
-    values = Table.of("", [("", pa.array(classes))])
-    if kind_of(values, 0) != "text" and not {*keys} <= {"true", "false"}:
-        return f"amounts, such as {listing(classes, 3)}"
-    single = set(keys)
-    for name, key in zip(classes, keys, strict=True):
-        parts = [part.strip() for part in re.split("[;,|]", key)]
-        if len(parts) > 1 and (single.issuperset(parts) or key.startswith("[")):
+    whole = sorted(int(key) for key in keys if _INTEGER.fullmatch(key))
+    if len(whole) > FEW_CLASSES and not (whole[0] in (0, 1) and whole[-1] < 1.1 * len(whole)):
+        return f"amounts, with {len(whole):,} whole numbers from {whole[0]} to {whole[-1]}"
+    others = [key for key in keys if not _INTEGER.fullmatch(key) and key not in ("true", "false")]
+    if others and kind_of(Table.of("", [("", pa.array(others))]), 0) != "text":
+        return f"amounts, such as {listing(others, 3)}"
+    parts = [{*map(str.strip, re.split("[;,|]", key))} for key in keys]
+    shares_parts = len(set().union(*parts)) < len(keys)
+    for name, key, own in zip(classes, keys, parts, strict=True):
+        if _LIST.fullmatch(key) or (len(own) > 1 and (shares_parts or own.issubset(keys))):
             return f"several labels for a node, such as {name!r}"
     return None

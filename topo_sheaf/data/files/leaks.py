@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from topo_sheaf.data.files.column_values import MISSING, category_key, distinct, matches
 from topo_sheaf.data.files.columns import ID_NAMES
+from topo_sheaf.data.files.formats.graphs import FILE_ID
 from topo_sheaf.data.files.summary import Summary
 from topo_sheaf.data.files.tables import Table, flags, name_key
 
@@ -19,7 +20,7 @@ ENOUGH = 20
 TOLERANCE, ONE_IN = 0.05, 50
 #: Nearly every column shows that it is no copy within this many rows.
 SAMPLE = 200
-_NUMBERINGS = {name_key(name) for name in (*ID_NAMES, "index", "level_0")}
+_NUMBERINGS = {name_key(name) for name in (*ID_NAMES, FILE_ID, "index", "level_0")}
 
 
 def without_leaks(
@@ -56,7 +57,7 @@ def _label_copies(
 
     Such columns have one value in each class, but for a few nodes. Either those values are the
     classes' own names, or between them the columns tell all the classes apart. In the second case
-    they are features all the same if they tell classes apart among the unlabelled nodes too, since
+    they are features all the same if they tell classes apart among most unlabelled nodes too, since
     a prediction can then rely on them.
     """
     labelled, sampled = np.flatnonzero(y >= 0), np.zeros(len(y), bool)
@@ -80,10 +81,11 @@ def _label_copies(
             found[column] = values, codes[y < 0]
     if not found:
         return spelled
-    of_classes, of_unlabelled = (
-        set(zip(*each, strict=True)) for each in zip(*found.values(), strict=True)
-    )
-    is_copy = len(of_classes) == len(classes) and len(of_classes & of_unlabelled) < 2
+    of_classes = set(zip(*(values for values, _ in found.values()), strict=True))
+    unlabelled = list(zip(*(codes for _, codes in found.values()), strict=True))
+    known = [values for values in unlabelled if values in of_classes and max(values) >= 0]
+    is_available = len(set(known)) > 1 and 2 * len(known) > len(unlabelled)
+    is_copy = len(of_classes) == len(classes) and not is_available
     return [*spelled, *found] if is_copy else spelled
 
 

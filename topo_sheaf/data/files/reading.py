@@ -56,7 +56,7 @@ def read_dataset(files: GraphFiles, max_rank: int = 1) -> FileDataset:
     nodes, summary = tables.nodes, tables.summary
     for name in files.categorical:
         nodes.require(name, "to take as --categorical")
-    ignored = {nodes.require(name, "to --ignore") for name in files.ignore}
+    ignored = {c for name in files.ignore for c in nodes.require_all(name, "to --ignore")}
     if files.label is not None and nodes.find(files.label) in ignored:
         raise ValueError(f"{files.label!r} is both the --label and a column to --ignore: choose.")
     summary.unused_columns |= {nodes.names[column]: "--ignore" for column in sorted(ignored)}

@@ -9,9 +9,10 @@ import pyarrow.compute as pc
 
 from topo_sheaf.data.files import columns, label_files
 from topo_sheaf.data.files.formats import read_source
+from topo_sheaf.data.files.formats.graphs import FILE_ID
 from topo_sheaf.data.files.formats.groups import groups_in_table
 from topo_sheaf.data.files.options import GraphFiles
-from topo_sheaf.data.files.tables import GraphFile, Groups, Table, numbering, share_in
+from topo_sheaf.data.files.tables import GraphFile, Groups, Table, listing, numbering, share_in
 
 
 @dataclass(frozen=True)
@@ -70,14 +71,18 @@ def read_sources(files: GraphFiles, headings: Headings) -> Sources:
     labels = None if table is None else label_files.as_labels(table, headings.others)
 
     if sources.nodes is not None and labels is not None:
-        sources.nodes, table, labels = label_files.attached(labels, sources.nodes), None, None
-    if sources.nodes is not None and table is None and files.id is not None:
-        _rename_nodes(sources, sources.nodes.require(files.id, "to take as --id"))
+        sources.nodes = label_files.attached(labels, sources.nodes, files.first_id)
+        table, labels = None, None
+    # --id names an attribute of the whole graph, a column of the node table, or both.
+    id_name, is_renamed = files.id, False
+    if id_name and sources.nodes and (table is None or sources.nodes.find(id_name) is not None):
+        _rename_nodes(sources, sources.nodes.require(id_name, "to take as --id"))
+        id_name, is_renamed = id_name if table and table.find(id_name) is not None else None, True
 
     id_column, candidates = None, []
     if table is not None and labels is None:
         table = columns.settle_node_header(table, known, _leading_columns(sources))
-        id_column = columns.named_id_column(table, files, headings.id)
+        id_column = columns.named_id_column(table, id_name, headings.id)
         if id_column is None:
             candidates = columns.unique_columns(table, headings.others)
     if sources.edges is not None:
@@ -85,7 +90,7 @@ def read_sources(files: GraphFiles, headings: Headings) -> Sources:
         ids = [] if labels is None else [numbering(0, len(labels) + 1)]
         if table is not None and labels is None:
             ids = [table.text(c) for c in (candidates if id_column is None else [id_column])]
-        sources.edges = columns.settle_edge_header(sources.edges, end_names, ids)
+        sources.edges = columns.settle_edge_header(sources.edges, files, end_names, ids)
         sources.ends = columns.end_columns(sources.edges, files, headings.ends, ids)
 
     if labels is not None:
@@ -95,7 +100,10 @@ def read_sources(files: GraphFiles, headings: Headings) -> Sources:
             linked = columns.sample(sources.linked)
             id_column = columns.matching_id_column(table, candidates, linked, headings.others)
         if sources.nodes is not None:
-            _follow_node_table(sources, sources.nodes, table.text(id_column))
+            if not is_renamed:
+                _follow_node_table(sources, sources.nodes, table.text(id_column))
+            if len(own := sources.nodes.without([sources.id_column]).names):
+                sources.notes.append(f"--nodes replaces the graph's own attributes {listing(own)}.")
         sources.nodes, sources.id_column = table, id_column
     return sources
 
@@ -148,11 +156,22 @@ def _follow_node_table(sources: Sources, own: Table, ids: pa.Array) -> None:
 
     For example, igraph writes the ids n0, n1, ... and keeps the real ones in "name".
     """
-    if share_in(own.text(0), ids) < 1:
-        shares = {c: share_in(own.text(c), ids) for c in [0, *columns.unique_columns(own)]}
-        if best := max(shares, key=shares.__getitem__):
-            _rename_nodes(sources, best)
-            sources.notes.append(f"The nodes of {own.origin} are matched by {own.names[best]!r}.")
+    shares = {c: share_in(own.text(c), ids) for c in [0, *columns.unique_columns(own)]}
+    best = max(shares, key=shares.__getitem__)
+    for column, share in shares.items():
+        if (
+            0 < share == shares[best]
+            and own.names[column] != FILE_ID
+            and own.text(column) != own.text(best)
+        ):
+            first, second = own.flag_value(best), own.flag_value(column)
+            raise ValueError(
+                f"{own.origin}: the node table's ids could be {first} or {second}, since both "
+                f"hold them. Choose with --id {first} or --id {second}."
+            )
+    if best:
+        _rename_nodes(sources, best)
+        sources.notes.append(f"The nodes of {own.origin} are matched by {own.names[best]!r}.")
 
 
 def _rename_nodes(sources: Sources, column: int) -> None:

@@ -20,7 +20,10 @@ PART_WORDS = {
     **dict.fromkeys(["val", "valid", "validation", "dev"], 1),
     **dict.fromkeys(["test", "testing"], 2),
 }
-_MASK = re.compile(r"(?:is)?(?P<part>train|val|valid|test)(?:mask(?P<number>\d*))?")
+_MASK = re.compile(
+    r"(?:is)?(?P<part>train(ing)?|val(id|idation)?|dev|test(ing)?)(?:mask(?P<number>\d*))?"
+)
+_FLAG = r"(?i)^([01](\.0)?|t|true|f|false|)$"
 
 #: The columns of one split, each with the part that it marks, or None if it holds words.
 SplitColumns = dict[int, int | None]
@@ -51,6 +54,9 @@ def read_splits(
         if not names and 2 * (covered := (parts >= 0).sum()) < (y >= 0).sum():
             problem = f"they mark only {covered:,} of the {(y >= 0).sum():,} labelled nodes"
             raise _in_doubt(table, columns, problem)
+        marked = {*columns.values()}
+        if None not in marked and (0 not in marked or len(marked) == 1):
+            parts[(parts < 0) & (y >= 0)] = 2 if 0 in marked else 0  # What the masks leave over.
         splits.append((source, _split(f"{table.origin}, {source}", parts, y, summary)))
     if not chosen:
         drawn = _stratified(f"{table.origin}, column {summary.label!r}", y, 10)
@@ -75,9 +81,9 @@ def _find_splits(table: Table, features: Collection[int | None]) -> list[SplitCo
         if column in features:
             continue
         match = _MASK.fullmatch(key)
-        if match and (match["number"] is not None or key == "istrain"):
+        if match and (match["number"] is not None or key in ("istrain", "istest")):
             masks.setdefault(match["number"] or "", {})[column] = PART_WORDS[match["part"]]
-        elif match and matches(table.text(column), "(?i)^(0|1|0.0|1.0|true|false|)$").all():
+        elif match and matches(table.text(column), _FLAG).all():
             flags[column] = PART_WORDS[match["part"]]
         elif key == "split" or _says_parts(table, column):
             words.append({column: None})
@@ -97,7 +103,10 @@ def _named_splits(
         named = [
             s for s in found if any(re.fullmatch(pattern, name_key(table.names[c])) for c in s)
         ]
-        named = named or [{table.require(name, "to take as --split"): None}]
+        if not named:
+            mask = _MASK.fullmatch(name_key(name))
+            part = PART_WORDS[mask["part"]] if mask else None
+            named = [{table.require(name, "to take as --split"): part}]
         chosen += [columns for columns in named if columns not in chosen]
     return chosen
 
@@ -108,14 +117,18 @@ def _parts(table: Table, columns: SplitColumns, is_named: bool) -> NDArray:
     for column, part in columns.items():
         if part is None:
             return _parts_in_words(table, column)
-        marked = numbers(table, column) > 0
+        if matches(text := table.text(column), _FLAG).all():
+            marked = matches(text, "(?i)^[1t]")
+        else:
+            marked = numbers(table, column) > 0
         if (twice := marked & (parts >= 0)).any():
             if is_named:
                 raise table.error(int(twice.argmax()), column, "the node is in two masks.")
+            unsure = [c for c in columns if "mask" not in name_key(table.names[c])] or columns
             raise ValueError(
                 f"{table.origin}: {listing(table.names[c] for c in columns)} are named like masks, "
                 f"but row {table.rows[twice.argmax()]} is in two of them. Correct that, or pass "
-                f"--categorical {' '.join(map(table.flag_value, columns))} if they are features."
+                f"--categorical {' '.join(map(table.flag_value, unsure))} for features."
             )
         parts[marked] = part
     return parts

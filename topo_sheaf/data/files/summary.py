@@ -17,9 +17,10 @@ class Summary:
         The file that gave the ``"edges"``, the ``"simplices"`` and the ``"nodes"``.
     ends, weight, id, label, features
         The names of those columns.
+    classes : list of str
     structure : str
         The features made from the edges: "none", "degree" or "position".
-    n_nodes, n_edges, n_labelled, n_classes : int
+    n_nodes, n_edges, n_labelled : int
         The sizes of the result.
     edge_rows, merged_edges, self_loops : int
         How many edges were listed, how many of them repeated another in either direction, and how
@@ -38,12 +39,12 @@ class Summary:
     weight: str | None = None
     id: str | None = None
     label: str | None = None
+    classes: list[str] = field(default_factory=list)
     features: list[str] = field(default_factory=list)
     structure: str = "none"
     n_nodes: int = 0
     n_edges: int = 0
     n_labelled: int = 0
-    n_classes: int = 0
     edge_rows: int = 0
     merged_edges: int = 0
     self_loops: int = 0
@@ -64,12 +65,12 @@ class Summary:
     def lines(self) -> list[str]:
         """Return the summary as a few lines of text."""
         made = [] if self.structure == "none" else [f"each node's {self.structure} in the graph"]
-        classes = f"{self.n_classes:,} classes on {self.n_labelled:,} nodes"
+        classes = f"on {self.n_labelled:,} nodes, with the classes {listing(self.classes, 6)}"
         parts = [
             ("ends", listing(self.ends)),
             ("weight", self.weight and f"{self.weight!r}"),
             ("id", self.id and repr(self.id)),
-            ("label", self.label and f"{self.label!r}, with {classes}"),
+            ("label", self.label and f"{self.label!r} {classes}"),
             ("features", "; ".join(filter(None, [listing(self.features), *made]))),
             ("splits", self._describe_splits()),
             *(("left out", text) for text in self._describe_left_out()),

@@ -64,6 +64,8 @@ class Table:
         Between the cells of a text file.
     decimal : {"point", "comma", None}
         The decimal mark, if the user has said which it is.
+    notes : tuple of str
+        What the reader skipped.
     """
 
     origin: str
@@ -73,6 +75,7 @@ class Table:
     header: int | None = None
     separator: str | None = None
     decimal: str | None = None
+    notes: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, origin: str, columns: Iterable[tuple[str, pa.Array]]) -> Self:
@@ -131,6 +134,13 @@ class Table:
         if self.find(name) is None and name.isdecimal() and 0 < int(name) <= len(self.names):
             return int(name) - 1
         return self.require(name, purpose)
+
+    def require_all(self, name: str, purpose: str) -> list[int]:
+        """Return the column called `name`, or else those that a column of vectors gave."""
+        parts = [
+            i for i, each in enumerate(self.names) if re.fullmatch(rf"{re.escape(name)}\d+", each)
+        ]
+        return parts if parts and self.find(name) is None else [self.require(name, purpose)]
 
     def flag_value(self, column: int) -> str:
         """Return what to type on a command line to name a column."""

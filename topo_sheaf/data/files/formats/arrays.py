@@ -120,8 +120,6 @@ def _node_columns(
         array = array[:, None] if array.ndim == 1 else array
         if name in LABELS and array.shape[1] > 1:
             raise ValueError(f"{path}: {name!r} has shape {array.shape}; give one class a node.")
-        if name in LABELS and array.dtype.kind == "i" and (array == 0).any():
-            array = np.where(array == -1, np.nan, array)
         name = "x" if name in FEATURES else name.removesuffix("s") if is_mask else name
         if array.shape[1] == 1 and name != "x":
             columns[name] = array[:, 0]

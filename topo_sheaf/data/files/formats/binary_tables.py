@@ -45,6 +45,11 @@ def read_feather(content: Content) -> Table:
 def _from_arrow(origin: str, table: pa.Table) -> Table:
     if not table.num_columns:
         raise ValueError(f"{origin} is empty: it has no columns.")
+    # Pandas keeps an index that counts the rows in the metadata alone.
+    for index in (table.schema.pandas_metadata or {}).get("index_columns", ()):
+        if isinstance(index, dict) and index["name"] not in (None, *table.column_names):
+            values = index["start"] + index["step"] * np.arange(len(table))
+            table = table.add_column(0, str(index["name"]), pa.array(values))
     names = ["" if name.startswith("__index_level_") else name for name in table.column_names]
     return Table.of(origin, zip(names, table.columns, strict=True))
 

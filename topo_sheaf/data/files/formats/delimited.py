@@ -17,6 +17,8 @@ from topo_sheaf.data.files.tables import Table, flags, name_key
 SEPARATORS = "\t;,|"
 #: The separator and the header are looked for among this many rows.
 HEAD = 100
+#: Further down, a row such as "from,to" is an edge between two words.
+MAX_TITLE_ROWS = 12
 #: What comment lines start with. Ids such as #12 do too, so a line in doubt is kept as a row.
 _MARKS = ("#", "%", "```")
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
@@ -29,14 +31,17 @@ def read_delimited(
 
     Whether that row is really a header shows only beside the other files: see `Table.headless`.
     """
-    text, keys = content.text, {name_key(name) for name in known if not name.isdecimal()}
-    # NumPy writes a header as a comment.
-    if (start := re.match(r"# ?(\w+)(?=[\t;,|]| \w+\r?\n)", text)) and name_key(start[1]) in keys:
-        text = text[start.start(1) :]
-    lines = list(islice(_lines(text), HEAD))
-    text, separator = find_separator(text)
-    if role == "nodes" and separator == " " and 2 * len(set(lines)) < len(lines):
-        separator = "\t"  # No two nodes have the same id, so these are labels of several words.
+    keys = {name_key(name) for name in known if not name.isdecimal()}
+    if content.text.startswith("% bip"):
+        raise ValueError(
+            f"{content.origin} is a bipartite graph from KONECT, whose two columns each count "
+            "their own nodes from 1. Give the two kinds of node distinct ids, and delete row 1."
+        )
+    text, separator = find_separator(content.text)
+    lines = [line for line in islice(_lines(text), HEAD) if any(map(str.isalnum, line))]
+    if role == "nodes" and 2 * len(set(lines)) < len(lines):
+        separator = "\x1f"  # No two nodes have the same id, so each of these lines is one label.
+    text = _with_header_uncommented(content.origin, text, separator, keys)
     head = list(islice(split_rows(content.origin, text, separator, comment), HEAD))
     if not head:
         raise ValueError(f"{content.origin} is empty: it has only blank rows. Export it again.")
@@ -47,9 +52,25 @@ def read_delimited(
     filled = [flags(pc.not_equal(column, "")) for column in columns]
     filled[0] = filled[0] & flags(pc.not_equal(columns[0], "#"))
     is_comment = flags(pc.match_substring_regex(columns[0], _comment_pattern(separator, comment)))
-    table = Table(content.origin, names, columns, rows, header, separator)
+    notes = []
+    if head[0][0] < header:
+        notes.append(f"The rows above row {header} of {content.origin} are skipped as a title.")
+    if is_comment.any():
+        notes.append(
+            f"Rows of {content.origin} that are skipped as comments: {is_comment.sum():,}."
+        )
+    table = Table(content.origin, names, columns, rows, header, separator, notes=tuple(notes))
     unused = [i for i, name in enumerate(names) if not name and not (filled[i] & ~is_comment).any()]
     return table.keep(np.any(filled, axis=0) & ~is_comment).without(unused)
+
+
+def _with_header_uncommented(origin: str, text: str, separator: str, known: set[str]) -> str:
+    """Take the mark off a first line that names the columns, as NumPy writes it."""
+    if (bare := text.removeprefix("#").removeprefix("%").lstrip(" ")) == text.lstrip(" "):
+        return text
+    rows = [cells for _, cells in islice(split_rows(origin, bare, separator, None), 2)]
+    is_header = len(rows) == 2 and len(rows[0]) == len(rows[1])
+    return bare if is_header and not known.isdisjoint(map(name_key, rows[0])) else text
 
 
 def _comment_pattern(separator: str, comment: str | None) -> str:
@@ -125,21 +146,21 @@ def _find_header(head: list[tuple[int, list[str]]], known: set[str]) -> tuple[in
     rows = [(line, cells) for line, cells in head if len(cells) == width]
     if width == 1:
         return rows[0]
-    for line, cells in head:
-        if len(known.intersection(map(name_key, cells))) > 1:
-            return line, cells
     # The first column may be an index without a name.
     used = [any(cells[index] for _, cells in rows) for index in range(1, width)]
 
     def is_filled(cells: list[str]) -> bool:
         return 2 * sum(map(bool, cells[1:])) > sum(used)
 
-    # An edge list may have no header, and gaps in its first row.
+    for line, cells in head[:MAX_TITLE_ROWS]:
+        if len(known.intersection(map(name_key, cells))) > 1:
+            return line, [""] * (len(cells) == width - 1) + cells  # R does not head its index.
+    # A table may have no header, and gaps in its first row.
     ids = {cell for _, cells in rows if is_filled(cells) for cell in cells[:2]}
     for line, cells in head:
         pair = cells[:2]
-        is_edge = all(pair) and (not ids.isdisjoint(pair) or "".join([*ids, *pair]).isdecimal())
-        if len(cells) >= width and (is_edge or is_filled(cells)):
+        is_data = (all(pair) and not ids.isdisjoint(pair)) or pair[0].isdecimal()
+        if (is_data and len(pair) == 2) or (len(cells) >= width and is_filled(cells)):
             return line, cells
     return rows[0]
 
@@ -181,8 +202,8 @@ def _parse(
         row = ragged[0]
         raise ValueError(
             f"{path}, row {row.number}: {row.text[:60]!r} has {row.actual_columns} cells, but the "
-            f"header (row {header}) has {width}. Give every row the same cells, quote text that "
-            f"holds {separator!r}, and delete notes above or below the table."
+            f"table's first (row {header}) has {width}. Give every row the same cells, quote text "
+            f"that holds {separator!r}, and delete notes above or below the table."
         ) from error
     rows = np.arange(table.num_rows + len(skipped)) + header + 1
     rows = np.delete(rows, np.array(skipped, int) - header - 1)

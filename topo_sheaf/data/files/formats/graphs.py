@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 Attributes = Mapping[str, Any]
 
 _GRAPHML, _GEXF = "http://graphml.graphdrawing.org/xmlns", "http://www.gexf.net/1.2draft"
+#: The column for a file's own numbers or ids, where something else gives the nodes their ids.
+FILE_ID = "file_id"
 #: Marks the name of a GEXF attribute whose value changes over time.
 _CHANGING = "changing over time: "
 _GML_GRAPH = re.compile(r"^\s*graph\s*\[", re.MULTILINE)
@@ -99,7 +101,7 @@ def read_gml(content: Content) -> GraphFile:
         if len({*names.values(), ""}) > len(names):
             for node, attributes in graph.nodes.items():
                 del attributes["label"]
-                attributes["node_id"] = node
+                attributes[FILE_ID] = node
             graph = nx.relabel_nodes(graph, names)
         return _from_networkx(content, graph, graph)
 
@@ -114,7 +116,10 @@ def read_networkx_edge_list(content: Content) -> GraphFile:
     import networkx as nx
 
     with parsing(content.origin, "a networkx edge list", "Write it with data=False."):
-        graph = nx.parse_edgelist(content.text.splitlines(), create_using=nx.MultiDiGraph)
+        lines = re.sub(
+            r"(?m)^#(?!\S+ \S+ \{).*|np\.\w+\(([^()]*)\)", r"\1", content.text
+        ).splitlines()
+        graph = nx.parse_edgelist(lines, comments=None, create_using=nx.MultiDiGraph)
     return from_records(content, None, graph.edges(data=True))
 
 
@@ -158,10 +163,9 @@ def from_records(
     def table(kind: str, keys: list[str], rows: list[Any]) -> Table:
         columns = {key: _as_text(row[place] for row in rows) for place, key in enumerate(keys)}
         for name in dict.fromkeys(name for row in rows for name in row[-1]):
-            if name in keys:
-                continue
             default = 1 if (kind, name) == ("edge", "weight") else None
             values = [row[-1].get(name, default) for row in rows]
+            name = f"file_{name}" if name in keys else name
             if all(map(_is_vector, values)) and any(values):
                 columns[name] = pa.array(values, pa.list_(pa.float64()))
             elif name.startswith(_CHANGING) or any(isinstance(v, dict | list) for v in values):

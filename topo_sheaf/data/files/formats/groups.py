@@ -10,7 +10,7 @@ import pyarrow as pa
 from topo_sheaf.data.files.formats.content import Content, open_content, parsing
 from topo_sheaf.data.files.formats.delimited import find_separator, split_rows
 from topo_sheaf.data.files.options import GraphFiles
-from topo_sheaf.data.files.tables import Groups, Table
+from topo_sheaf.data.files.tables import Groups, Table, listing
 
 _PAIR = re.compile(r"(nverts|simplices)(?!.*(nverts|simplices))")
 
@@ -30,7 +30,9 @@ def read_groups(content: Content, files: GraphFiles) -> Groups:
             open_content(sizes, files.encoding), open_content(members, files.encoding)
         )
     text, separator = find_separator(content.text)
-    rows = split_rows(content.origin, text, separator, files.comment)
+    rows = list(split_rows(content.origin, text, separator, files.comment))
+    if rows and not rows[0][1][0] and all(cells[0] for _, cells in rows[1:]):
+        rows = [(number, cells[1:]) for number, cells in rows[1:]]  # An index, as pandas writes.
     groups = groups_of(content.origin, rows, separator)
     if groups.sizes.max() == 1 and files.edges is None:
         raise ValueError(
@@ -72,5 +74,15 @@ def groups_of(
 
 def groups_in_table(table: Table) -> Groups:
     """Make a group of each row of a table, leaving out an index that has no name."""
+    check_member_names(table.origin, [name for name in table.names if name])
     columns = [table.text(index).to_pylist() for index, name in enumerate(table.names) if name]
     return groups_of(table.origin, enumerate(zip(*columns, strict=True), 1))
+
+
+def check_member_names(origin: str, names: Sequence[str]) -> None:
+    """Raise unless the columns are named alike, as v1, v2, v3 or a, b, c are."""
+    if len({re.sub(r"\d+|(\b|_)[a-z]$", "", name.lower()) for name in names}) > 1:
+        raise ValueError(
+            f"{origin} has the columns {listing(names)}, and some may hold no members. List one "
+            "simplex in each row, with nothing but its nodes, in columns called v1, v2 and so on."
+        )

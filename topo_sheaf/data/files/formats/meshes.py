@@ -23,8 +23,8 @@ def read_mesh(content: Content) -> GraphFile:
     from trimesh.geometry import triangulate_quads
 
     kind = content.suffix[1:]
-    data = _NOT_GEOMETRY.sub(b"", content.data) if kind == "obj" else content.data
-    with parsing(content.origin, f"a mesh in {kind.upper()}"):
+    with parsing(content.origin, f"a mesh in {kind.upper()}", "Export it again, as triangles."):
+        data = _plain_obj(content.data) if kind == "obj" else content.data
         options = {"maintain_order": True, "fix_texture": False, "skip_materials": True}
         mesh = mesh_loaders[kind](io.BytesIO(data), **options)
         (mesh,) = mesh["geometry"].values() if mesh.get("geometry") else [mesh]
@@ -39,6 +39,19 @@ def read_mesh(content: Content) -> GraphFile:
     members = Table(f"{content.origin} (faces)", [""], [pa.array(faces.ravel() + first)], rows)
     note = f"The mesh gives {len(faces):,} triangles; any larger faces are cut into triangles."
     return GraphFile(nodes, faces=Groups(members, np.full(len(faces), 3)), notes=(note,))
+
+
+def _plain_obj(data: bytes) -> bytes:
+    """Keep the geometry. A negative index counts back from its own line, unlike in trimesh."""
+    data = _NOT_GEOMETRY.sub(b"", data)
+    if not re.search(rb"(?m)^[ \t]*f\s.*-", data):
+        return data
+    lines, count = [line.split() for line in data.splitlines()], 0
+    for words in lines:
+        count += words[:1] == [b"v"]
+        if words[:1] == [b"f"]:
+            words[1:] = [b"%d" % (count + 1 + int(w)) if w[:1] == b"-" else w for w in words[1:]]
+    return b"\n".join(map(b" ".join, lines))
 
 
 def _properties(mesh: dict[str, Any]) -> dict[str, np.ndarray]:

@@ -8,7 +8,7 @@ import re
 from typing import Any
 
 from topo_sheaf.data.files.formats.content import Content, parsing
-from topo_sheaf.data.files.formats.graphs import from_records
+from topo_sheaf.data.files.formats.graphs import FILE_ID, from_records
 from topo_sheaf.data.files.tables import GraphFile, listing
 
 _WORD = re.compile(r'"([^"]*)"|(\S+)')
@@ -28,7 +28,7 @@ def read_pajek(content: Content) -> GraphFile:
         if len({*labels.values(), ""}) > len(labels):
             names = labels
             for number, cells in vertices.items():
-                cells["node_id"] = number
+                cells[FILE_ID] = number
                 del cells["label"]
         nodes = [(names[number], cells) for number, cells in vertices.items()]
         graph = from_records(content, nodes, [(names[u], names[v], w) for u, v, w in edges])
