@@ -342,3 +342,5 @@ def test_a_pyg_batch_keeps_its_parts():
     cx = ts.lift(Batch.from_data_list([pyg([(0, 1)]), pyg()]))
     assert cx.part_sizes == (6, 6)
     assert (cx.batch(1).tolist(), cx.batch(2).tolist()) == ([0, 1, 1, 1, 1], [1])
+    part = Batch.from_data_list([pyg([(0, 1)]), pyg()]).subgraph(torch.tensor([0, 1, 7]))
+    assert ts.lift(part).part_sizes == (2, 1)

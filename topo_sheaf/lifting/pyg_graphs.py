@@ -70,9 +70,17 @@ def read_cells(data: Any, max_rank: int, weight: Any, max_cells: int) -> Complex
             cells = mesh_complex(graph, faces, max_rank, max_cells)
     cx = Complex(cells, weights=weights)
     if hasattr(data, "num_graphs") and "ptr" in data:
-        cx.part_sizes = tuple(data.ptr.diff().tolist())
+        # After a subgraph is taken, `batch` follows the nodes, and `ptr` does not.
+        cx.part_sizes = part_sizes(data.batch, len(data.ptr) - 1)
     source = data.face if edge_index is None and is_mesh(data) else edge_index
     return cx.to(source.device) if isinstance(source, Tensor) else cx
+
+
+def part_sizes(batch: Tensor, n_graphs: int = 0) -> tuple[int, ...]:
+    """Count the nodes of each graph of a batch, given the number of each node's graph."""
+    if len(batch) and (batch[0] < 0 or (batch.diff() < 0).any()):
+        raise ValueError("batch must ascend from 0, as it does in PyG's batches.")
+    return tuple(batch.bincount(minlength=n_graphs).tolist())
 
 
 def read_faces(data: Any) -> Integers:

@@ -9,6 +9,7 @@ from topo_sheaf.core.complex import Complex
 from topo_sheaf.core.domains.edge_lists import as_rows
 from topo_sheaf.core.node_data import to_numpy
 from topo_sheaf.lifting import from_edges
+from topo_sheaf.lifting.pyg_graphs import part_sizes
 from topo_sheaf.linalg.cache import memo_of
 
 
@@ -53,9 +54,7 @@ class GraphInputs:
             as_rows("edge_index[1]", self._given_edges[1], n_nodes - self._n_sources)
         cx = from_edges(to_numpy(self.edge_index).T, n_nodes, max_rank, max_cells=max_cells)
         if batch is not None and n_nodes:
-            if batch[0] < 0 or (batch.diff() < 0).any():
-                raise ValueError("batch must ascend from 0, as it does in PyG's batches.")
-            cx.part_sizes = tuple(batch.bincount().tolist())
+            cx.part_sizes = part_sizes(batch)
         return cx.to(self.edge_index.device)
 
 
