@@ -235,3 +235,33 @@ def test_sheaf_hsn_by_name_sends_nothing_where_there_is_no_signal():
 def test_the_default_width_suits_layers_with_and_without_fixed_dimensions(stalk_dim):
     config = preset("karate", layers="sheaf,simplicial_sheaf", stalk_dim=stalk_dim)
     assert build_model(config, 4, 2)(torch.randn(9, 4), mixed_complex()).shape == (9, 2)
+
+
+def test_sheaves_are_those_that_the_layers_learn_from_what_they_read():
+    cx, x = ts.lift(nx.karate_club_graph(), weight="weight"), torch.randn(34, 5)
+    model = MixedNetwork(5, 8, 2, "sheaf,hsn,sheaf_hsn,scone,simplicial_sheaf,residual").eval()
+    with_maps, inputs = [model.stack.layers[k] for k in (0, 2, 4, 5)], []
+    for layer in with_maps:
+        layer.register_forward_pre_hook(
+            lambda _, args, named: inputs.append(args[0] if args else named["x_0"]),
+            with_kwargs=True,
+        )
+    model(x, cx)
+    expected = [layer.sheaf(own, cx) for layer, own in zip(with_maps, list(inputs), strict=True)]
+    for module in (model, EdgeIndexWrapper(model)):
+        assert_close([s.maps for s in module.sheaves(x, cx)], [s.maps for s in expected])
+    (alone,) = EdgeIndexWrapper(with_maps[0]).sheaves(inputs[0], cx)
+    assert_close(alone.maps, expected[0].maps)
+    assert Stack("hsn", 5).sheaves(x, cx) == []
+
+
+@pytest.mark.parametrize("name", STACKABLE)
+def test_a_mixed_network_is_exact_in_chunks(name):
+    cx = ts.lift(nx.karate_club_graph(), weight="weight")
+    model, x = MixedNetwork(3, 4, 2, ["sheaf", name]).eval(), torch.randn(34, 3, requires_grad=True)
+    results = []
+    for size in (None, 30):
+        with ts.nn.in_chunks(size):
+            logits = model(x, cx)
+        results.append((logits, *torch.autograd.grad(logits.square().sum(), x)))
+    assert_close(*results, atol=1e-3 if name == "continuous" else 1e-4, rtol=1e-3)

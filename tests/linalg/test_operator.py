@@ -75,3 +75,27 @@ def test_a_forward_mode_tangent_is_refused_rather_than_dropped(dual):
         inputs[dual] = forward_ad.make_dual(inputs[dual], torch.ones_like(inputs[dual]))
         with pytest.raises(NotImplementedError, match="forward-mode"):
             BlockMatrix(pattern, inputs[0]) @ inputs[1]
+
+
+@given(POSITIONS, POSITIONS, BLOCKS)
+def test_operators_compose_as_their_matrices_do(first, second, block):
+    a, b = (BlockMatrix(*random_matrix(positions, block)) for positions in (first, second))
+    ours = (a.transpose(1, 0) @ b + b.T @ b) @ a.add(b).T
+    a, b = a.to_dense(), b.to_dense()
+    dense = (a.T @ b + b.T @ b) @ (a + b).T
+    for operator, matrix in ((ours, dense), (ours.T, dense.T)):
+        x = torch.randn(matrix.shape[1], 2, dtype=torch.float64)
+        assert_close(torch.mm(operator, x), matrix @ x)
+        assert_close(operator.to_dense(), matrix)
+
+
+def test_what_operators_cannot_do_is_named():
+    a = BlockMatrix(*random_matrix([(0, 1)], (1, 1)))
+    with pytest.raises(ValueError, match="inner sizes"):
+        a @ a
+    with pytest.raises(ValueError, match="sizes differ"):
+        a + a.T
+    with pytest.raises(TypeError, match="to_sparse"):
+        a + torch.ones(4, 5)
+    with pytest.raises(TypeError, match="from the left"):
+        torch.mm(torch.ones(2, 4), a)

@@ -1,10 +1,10 @@
-from .gcn import GCN as GCN
 from .layers import layer_names as layer_names
 from .layers import register_layer as register_layer
 from .matrices import Matrices as Matrices
 from .mixed import MixedNetwork as MixedNetwork
 from .pooling import pool_cells as pool_cells
 from .pyg.complex_data import ComplexData as ComplexData
+from .pyg.gcn import GCN as GCN
 from .pyg.transform import Lift as Lift
 from .pyg.wrapper import EdgeIndexWrapper as EdgeIndexWrapper
 from .stack import Stack as Stack

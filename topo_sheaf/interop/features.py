@@ -32,18 +32,13 @@ def read_features(features: Tensor | Mapping[str, Tensor], cx: Complex) -> Featu
         if not (isinstance(x, Tensor) and x.is_floating_point()):
             got = x.dtype if isinstance(x, Tensor) else type(x).__name__
             raise TypeError(f"Features must be floating-point tensors, but {name} is {got}.")
-        if x.ndim != 2 or len(x) != count_cells(cx, rank):
+        if x.ndim != 2 or len(x) != cx.structure.count(rank):
             raise ValueError(
                 f"The features of {name} have shape {tuple(x.shape)}, but expected "
-                f"({count_cells(cx, rank)}, channels): take them from the same complex, {cx}."
+                f"({cx.structure.count(rank)}, channels): take them from the same complex, {cx}."
             )
         result[rank] = dense(x)
     return result
-
-
-def count_cells(cx: Complex, rank: int) -> int:
-    """Return how many cells a rank has, which is none above the complex's own."""
-    return cx.shape[rank] if rank <= cx.max_rank else 0
 
 
 def fill_in(features: Features, ranks: tuple[int, ...], matrices: Matrices) -> Features:

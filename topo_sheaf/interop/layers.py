@@ -3,17 +3,21 @@
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from torch import nn
 
 from topo_sheaf import nn as ours
 from topo_sheaf._checks import check_option
+from topo_sheaf.core.complex import Complex
 from topo_sheaf.interop import topomodelx
 from topo_sheaf.interop.matrices import Form
 from topo_sheaf.interop.wiring import Wiring, by_rank, parameters_of, wiring_by_name
 from topo_sheaf.nn.network import Network
 from topo_sheaf.nn.options import Maps
+
+if TYPE_CHECKING:
+    from topo_sheaf.core.sheaf import Sheaf
 
 Layer = str | nn.Module | tuple[nn.Module, Wiring | str]
 
@@ -21,13 +25,11 @@ Layer = str | nn.Module | tuple[nn.Module, Wiring | str]
 class _Entry(NamedTuple):
     build: Callable[..., nn.Module]
     wiring: Wiring | str | None = None
-    #: The settings that it takes through ``**options``, beside those that it names.
-    options: tuple[str, ...] = ()
 
     @property
     def settings(self) -> set[str]:
-        """The names of all that it takes."""
-        return {*inspect.signature(self.build).parameters, *self.options}
+        """The names of the parameters of `build`."""
+        return set(inspect.signature(self.build).parameters)
 
 
 def _sheaf_hsn(channels: int, max_rank: int, stalk_dim: int, maps: Maps) -> nn.Module:
@@ -35,14 +37,14 @@ def _sheaf_hsn(channels: int, max_rank: int, stalk_dim: int, maps: Maps) -> nn.M
 
 
 _BUILT_IN = {
-    "sheaf": _Entry(ours.SheafDiffusionLayer, options=("fixed", "dropout")),
-    "sheaf_conv": _Entry(ours.SheafConvLayer, options=("fixed", "dropout")),
-    "continuous": _Entry(ours.ContinuousDiffusionLayer, options=("fixed", "dropout")),
-    "attention": _Entry(ours.SheafAttentionLayer, options=("fixed", "dropout")),
-    "polynomial": _Entry(ours.PolynomialSheafLayer, options=("fixed", "dropout")),
-    "bundle": _Entry(ours.BundleLayer, options=("dropout",)),
-    "cooperative": _Entry(ours.CooperativeSheafLayer, options=("dropout",)),
-    "residual": _Entry(ours.ResidualSheafLayer, options=("fixed",)),
+    "sheaf": _Entry(ours.SheafDiffusionLayer),
+    "sheaf_conv": _Entry(ours.SheafConvLayer),
+    "continuous": _Entry(ours.ContinuousDiffusionLayer),
+    "attention": _Entry(ours.SheafAttentionLayer),
+    "polynomial": _Entry(ours.PolynomialSheafLayer),
+    "bundle": _Entry(ours.BundleLayer),
+    "cooperative": _Entry(ours.CooperativeSheafLayer),
+    "residual": _Entry(ours.ResidualSheafLayer),
     "simplicial_sheaf": _Entry(ours.SimplicialSheafLayer),
     "sheaf_hsn": _Entry(_sheaf_hsn),
     "hsn": _Entry(ours.HSNLayer),
@@ -129,6 +131,15 @@ def resolve(
     if wiring is None:
         return module, wiring_of(module)
     return module, wiring if isinstance(wiring, Wiring) else Wiring(wiring)
+
+
+def sheaves_of(module: nn.Module, features: Any, cx: Complex) -> list["Sheaf"]:
+    """Return the sheaves that a layer or a model learns from its input, if it learns any."""
+    if callable(sheaves := getattr(module, "sheaves", None)):
+        return sheaves(features, cx)
+    if isinstance(module, ours.GraphLayer | ours.ResidualSheafLayer | ours.SimplicialSheafLayer):
+        return [module.sheaf(features, cx)]
+    return []
 
 
 def wiring_of(layer: nn.Module) -> Wiring | None:

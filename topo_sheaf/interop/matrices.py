@@ -12,14 +12,13 @@ from topo_sheaf.core.complex import Complex
 from topo_sheaf.core.domains.limits import MAX_ENTRIES
 from topo_sheaf.core.incidence import Incidence
 from topo_sheaf.core.maps import RestrictionMaps
-from topo_sheaf.interop.lazy import LazyMatrix
 from topo_sheaf.linalg.blocks import sum_by
 from topo_sheaf.linalg.cache import Memo
 from topo_sheaf.linalg.composite import Gram
 from topo_sheaf.linalg.eager import eager
 from topo_sheaf.linalg.operator import BlockMatrix, Operator
 from topo_sheaf.linalg.pattern import BlockPattern
-from topo_sheaf.linalg.roots import inverse_root
+from topo_sheaf.linalg.roots import inverse_root, magnitude
 from topo_sheaf.linalg.sparse import coo_matrix
 
 Form = Literal["normalized", "plain", "operator", "lazy"]
@@ -43,7 +42,7 @@ class Matrices:
     The names are ``incidence_k``, ``adjacency_k``, ``coadjacency_k``, ``laplacian_k``,
     ``laplacian_up_k`` and ``laplacian_down_k``, with ``.T`` for a transpose, and PyG's
     ``batch``, ``edge_index`` and ``edge_weight``. The last is None without weights, and so is
-    ``adjacency_0?``. A matrix comes in one of four forms:
+    ``adjacency_0?``. A matrix comes in one of three forms:
 
     ``"plain"``
         The complex's own.
@@ -52,11 +51,9 @@ class Matrices:
         D the row sums of :math:`|B_1| |B_1|^T` or :math:`|B_k|^T |B_k|`. Their norms are at most
         1, and signed ones keep :math:`N_1 N_2 = 0`. Laplacians are their products, and
         (co)adjacencies are :math:`D^{-1/2} |A| D^{-1/2}`.
-    ``"operator"``
-        The normalized matrix as an `Operator`, for ``@`` and ``.T``. It multiplies faster, and
-        its Laplacians are never multiplied out.
-    ``"lazy"``
-        That operator as a `LazyMatrix`, which ``torch.mm`` takes too.
+    ``"operator"``, or ``"lazy"``
+        The normalized matrix as an `Operator`, for ``@``, ``torch.mm`` and ``.T``. It multiplies
+        faster, and its Laplacians are never multiplied out.
 
     Edge weights enter ``adjacency_0`` and the normalized Laplacian of rank 0.
 
@@ -86,7 +83,7 @@ class Matrices:
         signed: bool = False,
         max_entries: int = MAX_ENTRIES,
     ) -> None:
-        # A bare twin: `of` keeps these matrices on `cx`, and a cycle would delay freeing both.
+        # Not `cx` itself: `of` keeps these matrices on it, and a cycle would delay freeing both.
         self.complex = Complex(cx.structure).to(cx.device)
         self.complex.part_sizes = cx.part_sizes
         self.dtype, self.signed, self.max_entries = dtype, signed, max_entries
@@ -144,11 +141,9 @@ class Matrices:
             return matrix.t().coalesce() if isinstance(matrix, Tensor) else matrix.T
         if form == "plain":
             return self._plain(kind, rank)
-        if form == "operator":
+        if form in ("operator", "lazy"):
             return self._normalized(kind, rank)
         matrix = self.get(name, "operator")
-        if form == "lazy":
-            return LazyMatrix(matrix.multiply, matrix.T.multiply)
         if isinstance(matrix, Gram):
             sizes = (factor.to_sparse().indices()[0].bincount() for factor in matrix.factors)
             count = sum(int(size.square().sum()) for size in sizes)
@@ -197,8 +192,7 @@ class Matrices:
 
     def _scaled_adjacency(self, name: str) -> BlockMatrix:
         matrix = self.get(name, "plain")
-        (rows, cols), values = matrix.indices(), matrix.values()
-        values = torch.where(values < 0, -values, values)  # The slope of abs would be 0 at 0.
+        (rows, cols), values = matrix.indices(), magnitude(matrix.values())
         scale = inverse_root(sum_by(values, rows, matrix.shape[0]), augmented=False)
         pattern = self.memo((name, "pattern"), lambda: BlockPattern(rows, cols, matrix.shape))
         return BlockMatrix(pattern, values * scale[rows] * scale[cols])

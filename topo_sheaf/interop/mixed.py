@@ -1,19 +1,24 @@
 """A model around a stack of layers."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 from torch import Tensor, nn
 
 from topo_sheaf._checks import check_option
 from topo_sheaf.core.complex import Complex
+from topo_sheaf.core.domains.limits import MAX_ENTRIES
 from topo_sheaf.interop.features import hand_over
-from topo_sheaf.interop.layers import Layer
+from topo_sheaf.interop.layers import Layer, settings_taken
 from topo_sheaf.interop.matrices import Matrices
-from topo_sheaf.interop.pooling import POOLS, pool_cells
+from topo_sheaf.interop.pooling import POOLS, Pool, pool_cells
 from topo_sheaf.interop.stack import Stack
 from topo_sheaf.nn.network import Network
+from topo_sheaf.nn.options import Fixed, Maps
 from topo_sheaf.nn.ranks import key
+
+if TYPE_CHECKING:
+    from topo_sheaf.core.sheaf import Sheaf
 
 
 class MixedNetwork(Network):
@@ -22,22 +27,28 @@ class MixedNetwork(Network):
     The read-out sees every rank that has features: averaged onto the nodes and added to theirs,
     or pooled over each complex.
 
+    The parameters that are not listed here are those of `Network`.
+
     Parameters
     ----------
-    in_channels, hidden_channels, out_channels : int
-        The widths of the input, of the layers and of the output.
     layers : str or iterable
-        The layers, as `Stack` takes them.
-    stalk_dim, maps, fixed
-        The settings of the sheaf layers that are given by name.
-    dropout, input_dropout : float
-        The dropout on hidden features and on the input.
-    encoder_layers : {1, 2}
-        The number of linear layers in the encoder.
+        The layers, as in ``"sheaf,hsn,sccn"``. `Stack` describes the other ways to list them.
+    stalk_dim : int
+        The number of learned stalk dimensions of the sheaf layers that are given by name.
+    maps : {"orthogonal", "diagonal", "general", "identity"}
+        The kind of restriction map that those layers learn.
+    fixed : sequence of {"low_pass", "high_pass"}
+        Further stalk dimensions, for those of them that can have any.
     pool : {None, "mean", "sum", "max"}
         Predict for each complex of a batch, with `pool_cells`. By default, predict for each node.
-    residual, **options
-        The options are `max_rank`, `signed` and `max_entries`: see `Stack`.
+    residual : bool
+        Whether a layer that has no skip term of its own is given one.
+    max_rank : int
+        The highest rank of the named layers that let it be chosen.
+    signed : bool
+        Whether features above rank 0 are flows, and matrices carry orientations.
+    max_entries : int
+        Refuse a complex on which the layers' matrices would have more entries.
 
     Examples
     --------
@@ -56,27 +67,37 @@ class MixedNetwork(Network):
         out_channels: int,
         layers: str | Iterable[Layer] = "sheaf,hsn",
         stalk_dim: int = 2,
-        maps: str = "orthogonal",
-        fixed: Sequence[str] = (),
+        maps: Maps = "orthogonal",
+        fixed: Sequence[Fixed] = (),
         dropout: float = 0.0,
         input_dropout: float = 0.0,
         encoder_layers: int = 1,
         *,
-        pool: str | None = None,
+        pool: Pool | None = None,
         residual: bool = True,
-        **options: Any,
+        max_rank: int = 2,
+        signed: bool = False,
+        max_entries: int = MAX_ENTRIES,
     ) -> None:
         super().__init__(
             in_channels, hidden_channels, out_channels, dropout, input_dropout, encoder_layers
         )
         check_option("pool", pool, (None, *POOLS))
         self.pool = pool
-        options |= {"stalk_dim": stalk_dim, "maps": maps, "fixed": fixed, "dropout": dropout}
-        self.layers.append(Stack(layers, hidden_channels, residual=residual, **options))
+        stack = Stack(
+            layers, hidden_channels, max_rank=max_rank, stalk_dim=stalk_dim, maps=maps, fixed=fixed,
+            signed=signed, residual=residual, dropout=dropout, max_entries=max_entries,
+        )  # fmt: skip
+        self.layers.append(stack)
         wirings = filter(None, self.stack.wirings)
         self.ranks = sorted({0}.union(*(wiring.written for wiring in wirings)))
         if pool is not None:
             self.readout = nn.Linear(len(self.ranks) * hidden_channels, out_channels)
+
+    @staticmethod
+    def idle_settings(settings: Mapping[str, Any]) -> set[str]:
+        """Name the settings of sheaves that none of ``settings["layers"]`` takes."""
+        return {"maps", "stalk_dim", "fixed"} - settings_taken(settings["layers"])
 
     @property
     def stack(self) -> Stack:
@@ -91,6 +112,10 @@ class MixedNetwork(Network):
     def penalty(self) -> Tensor:
         """Add up the layers' penalties."""
         return self.stack.penalty()
+
+    def sheaves(self, x_0: Tensor, cx: Complex) -> list["Sheaf"]:
+        """Return the sheaf of each layer that has one. Call `eval` first to stop dropout."""
+        return self.stack.sheaves(self.encode(x_0), cx)
 
     def forward(self, x_0: Tensor, cx: Complex | Matrices) -> Tensor:
         """Return logits, with a row for each node or, if pooling, for each complex.

@@ -1,6 +1,7 @@
 """The read-out for predictions on whole complexes."""
 
 from collections.abc import Mapping
+from typing import Literal, get_args
 
 import torch
 from torch import Tensor
@@ -9,11 +10,12 @@ from topo_sheaf._checks import check_option
 from topo_sheaf.core.complex import Complex
 from topo_sheaf.interop.features import read_features
 
-POOLS = ("mean", "sum", "max")
+Pool = Literal["mean", "sum", "max"]
+POOLS = get_args(Pool)
 
 
 def pool_cells(
-    features: Tensor | Mapping[str, Tensor], cx: Complex, pool: str = "mean", signed: bool = False
+    features: Tensor | Mapping[str, Tensor], cx: Complex, pool: Pool = "mean", signed: bool = False
 ) -> Tensor:
     """Pool each rank's features over each complex of a batch, and join the ranks in order.
 

@@ -1,23 +1,30 @@
 """Layers of any origin, run one after another on a complex."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import overload
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, overload
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import rms_norm
 
 from topo_sheaf._checks import check_count, check_option
-from topo_sheaf.core.complex import Complex
+from topo_sheaf.core.complex import Complex, check_complex
 from topo_sheaf.core.domains.limits import MAX_ENTRIES
 from topo_sheaf.interop.features import Features, fill_in, hand_over, read_features
-from topo_sheaf.interop.layers import Layer, resolve, split_names
+from topo_sheaf.interop.layers import Layer, resolve, sheaves_of, split_names
 from topo_sheaf.interop.matrices import Matrices
 from topo_sheaf.interop.wiring import Wiring
 from topo_sheaf.nn._inputs import check_features
 from topo_sheaf.nn.dropout import check_probability, dropout
+from topo_sheaf.nn.options import Fixed, Maps
 from topo_sheaf.nn.ranks import key
 from topo_sheaf.nn.resetting import reset_parts
+
+if TYPE_CHECKING:
+    from topo_sheaf.core.sheaf import Sheaf
+
+#: Runs a layer, given its wiring, the features that it is to read, and the matrices.
+Call = Callable[[Wiring, nn.Module, Features, Matrices], Features]
 
 
 class Stack(nn.Module):
@@ -69,8 +76,8 @@ class Stack(nn.Module):
         *,
         max_rank: int = 2,
         stalk_dim: int = 2,
-        maps: str = "orthogonal",
-        fixed: Sequence[str] = (),
+        maps: Maps = "orthogonal",
+        fixed: Sequence[Fixed] = (),
         signed: bool = False,
         residual: bool = False,
         dropout: float = 0.0,
@@ -145,8 +152,23 @@ class Stack(nn.Module):
             return {key(rank): xs[rank] for rank in sorted(xs)}
         return xs[0] if 0 in written else hand_over(xs, written, (0,), matrices)[0]
 
+    def sheaves(self, features: Tensor | Mapping[str, Tensor], cx: Complex) -> list["Sheaf"]:
+        """Return the sheaf of each layer that has one. Call `eval` first to stop dropout."""
+        check_complex(cx)
+        found: list[Sheaf] = []
+
+        def call(wiring: Wiring, layer: nn.Module, xs: Features, matrices: Matrices) -> Features:
+            found.extend(sheaves_of(layer, wiring.first_argument(xs, matrices), cx))
+            return wiring.call(layer, xs, matrices)
+
+        self.run(features, cx, call)
+        return found
+
     def run(
-        self, features: Tensor | Mapping[str, Tensor], cx: Complex | Matrices
+        self,
+        features: Tensor | Mapping[str, Tensor],
+        cx: Complex | Matrices,
+        call: Call = Wiring.call,
     ) -> tuple[Features, tuple[int, ...], Matrices]:
         """Return the features by rank, the ranks that were written last, and the matrices."""
         xs = read_features(features, cx.complex if isinstance(cx, Matrices) else cx)
@@ -164,7 +186,7 @@ class Stack(nn.Module):
                     present = tuple(rank for rank in wiring.reads if rank in xs)
                     xs = hand_over(xs, written, present, matrices)
                 xs = fill_in(xs, wiring.reads, matrices)
-                xs, written = xs | self._step(index, wiring, xs, matrices), wiring.written
+                xs, written = xs | self._step(index, wiring, xs, matrices, call), wiring.written
             except RuntimeError as error:
                 widths = {key(rank): x.shape[1] for rank, x in xs.items()}
                 error.add_note(f"Layer {index}, {type(layer).__name__}, got the widths {widths}.")
@@ -184,17 +206,22 @@ class Stack(nn.Module):
         cx.check_size(f"the dense matrices of {names}", sum(count for _, count in counts))
         return cx
 
-    def _step(self, index: int, wiring: Wiring, xs: Features, matrices: Matrices) -> Features:
+    def _step(
+        self, index: int, wiring: Wiring, xs: Features, matrices: Matrices, call: Call
+    ) -> Features:
+        """Run one layer, with the dropout and the residual connection that it lacks itself."""
         layer = self.layers[index]
         if wiring.skip:
-            return wiring.call(layer, xs, matrices)
-        seen = {k: dropout(xs[k], self.dropout, self.training and index > 0) for k in wiring.reads}
+            return call(wiring, layer, xs, matrices)
+        inputs = {
+            k: dropout(xs[k], self.dropout, self.training and index > 0) for k in wiring.reads
+        }
         if not self.residual:
-            return wiring.call(layer, seen, matrices)
-        seen = {rank: rms_norm(x, x.shape[1:], eps=1.0) for rank, x in seen.items()}
+            return call(wiring, layer, inputs, matrices)
+        inputs = {rank: rms_norm(x, x.shape[1:], eps=1.0) for rank, x in inputs.items()}
         return {
             rank: xs[rank] + y if rank in xs and xs[rank].shape == y.shape else y
-            for rank, y in wiring.call(layer, seen, matrices).items()
+            for rank, y in call(wiring, layer, inputs, matrices).items()
         }
 
     def extra_repr(self) -> str:

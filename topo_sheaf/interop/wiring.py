@@ -10,7 +10,7 @@ from typing import Any, get_args
 from torch import Tensor, nn
 
 from topo_sheaf._checks import check_option
-from topo_sheaf.interop.features import Features, count_cells
+from topo_sheaf.interop.features import Features
 from topo_sheaf.interop.matrices import MATRIX_NAME, Form, Matrices
 from topo_sheaf.nn.ranks import key
 
@@ -33,7 +33,7 @@ class Wiring:
     arguments : str, sequence or mapping
         ``x_k`` for features, and the names of `Matrices`: separated by commas, in a sequence, or
         by keyword. An inner list or dict reaches the layer as a list or dict.
-    form : {"normalized", "plain", "operator", "lazy"}
+    form : {"normalized", "plain", "operator"}
         The form of the matrices: see `Matrices`.
     writes : sequence of int, optional
         The ranks of the features that the layer returns. By default, those it takes.
@@ -110,7 +110,7 @@ class Wiring:
             result = [result.get(key(rank)) for rank in self.written]
         outputs = result if isinstance(result, Sequence) else [result]
         got = [len(x) if isinstance(x, Tensor) else x for x in outputs]
-        expected = [count_cells(matrices.complex, rank) for rank in self.written]
+        expected = [matrices.complex.structure.count(rank) for rank in self.written]
         if got != expected:
             raise ValueError(
                 f"{type(layer).__name__} returned features for {got} cells, but ranks "
@@ -118,6 +118,11 @@ class Wiring:
                 "(layer, Wiring(arguments, writes=[0]))."
             )
         return dict(zip(self.written, outputs, strict=True))
+
+    def first_argument(self, features: Features, matrices: Matrices) -> Any:
+        """Return what the layer is given first, which for our own layers is their features."""
+        listed = self.arguments.values() if isinstance(self.arguments, Mapping) else self.arguments
+        return self._fill(next(iter(listed)), features, matrices)
 
     def _fill(self, item: Any, features: Features, matrices: Matrices) -> Any:
         if isinstance(item, Mapping):

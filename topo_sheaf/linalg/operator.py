@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, overload
 
 import torch
 from torch import Tensor
@@ -24,6 +24,10 @@ class Operator(ABC):
     ``(n * d, f)``, or with one row for each cell, as ``(n, d, f)`` or the layers' ``(n, d * f)``,
     and answers in the same form. When d = 1 the two coincide, and the answer takes the first.
     On a rank with no cells they coincide too, and a matrix is read as the layers'.
+
+    ``a @ b`` and ``a + b`` of two operators are operators, which are never multiplied out. With
+    those and ``torch.mm(operator, x)``, an operator can stand in for a matrix in most of
+    TopoModelX's layers.
 
     Attributes
     ----------
@@ -54,7 +58,15 @@ class Operator(ABC):
     def to_sparse(self) -> Tensor:
         """Return the matrix as a coalesced torch COO tensor, which TopoModelX's layers take."""
 
-    def __matmul__(self, x: Tensor) -> Tensor:
+    @overload
+    def __matmul__(self, x: Tensor) -> Tensor: ...
+    @overload
+    def __matmul__(self, x: "Operator") -> "Operator": ...
+    def __matmul__(self, x: "Tensor | Operator") -> "Tensor | Operator":
+        if isinstance(x, Operator):
+            from topo_sheaf.linalg.composite import Product
+
+            return Product(self, x)
         if not isinstance(x, Tensor) or x.layout != torch.strided:
             raise TypeError("The signal must be a dense tensor: use as_tensor(x).to_dense().")
         (n_out, n_in), (d_out, d_in) = self.cells, self.block
@@ -71,6 +83,29 @@ class Operator(ABC):
             f"The signal has shape {tuple(x.shape)}, but the operator acts on {n_in} cells with "
             f"stalks of dimension {d_in}: give ({n_in * d_in},), ({n_in * d_in}, f), "
             f"({n_in}, {d_in}, f) or ({n_in}, {d_in} * f)."
+        )
+
+    def add(self, other: "Operator") -> "Operator":
+        """Return the sum with another operator."""
+        from topo_sheaf.linalg.composite import Sum
+
+        return Sum(self, other)
+
+    __add__ = add
+
+    def transpose(self, first: int, second: int) -> "Operator":
+        """Swap two axes, as a tensor does."""
+        return self.T if (first - second) % 2 else self
+
+    @classmethod
+    def __torch_function__(
+        cls, function: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
+    ) -> Any:
+        if function in (torch.mm, torch.matmul) and not kwargs and isinstance(args[0], Operator):
+            return args[0] @ args[1]
+        raise TypeError(
+            f"An operator can only multiply from the left, but went to {function.__name__}. Use "
+            "its to_sparse() or, in a stack, wire the layer with form='normalized'."
         )
 
     def round_trip(

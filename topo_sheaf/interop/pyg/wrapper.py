@@ -1,6 +1,7 @@
 """PyG's ``(x, edge_index)`` call for layers and models that take a complex's matrices."""
 
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor, nn
@@ -9,7 +10,7 @@ from torch_geometric.nn import MessagePassing
 from topo_sheaf._checks import check_count
 from topo_sheaf.core.complex import Complex
 from topo_sheaf.core.domains.limits import MAX_ENTRIES
-from topo_sheaf.interop.layers import resolve
+from topo_sheaf.interop.layers import resolve, sheaves_of
 from topo_sheaf.interop.matrices import Matrices, uses_weights
 from topo_sheaf.interop.mixed import MixedNetwork
 from topo_sheaf.interop.pyg import masks
@@ -18,8 +19,12 @@ from topo_sheaf.interop.pyg.inputs import GraphInputs, checked_weights
 from topo_sheaf.interop.stack import Stack
 from topo_sheaf.interop.wiring import Wiring
 from topo_sheaf.lifting import MAX_CELLS
+from topo_sheaf.linalg.roots import magnitude
 from topo_sheaf.nn.network import Network
 from topo_sheaf.nn.resetting import reset_parts
+
+if TYPE_CHECKING:
+    from topo_sheaf.core.sheaf import Sheaf
 
 
 class EdgeIndexWrapper(MessagePassing):
@@ -108,6 +113,10 @@ class EdgeIndexWrapper(MessagePassing):
         """Return the module's penalty, or 0 if it has none."""
         return self.module.penalty() if hasattr(self.module, "penalty") else torch.zeros(())  # type: ignore[operator]
 
+    def sheaves(self, x: Tensor, cx: Complex) -> list["Sheaf"]:
+        """Return the sheaves that the module learns on a complex, such as ``lift(data)``."""
+        return sheaves_of(self.module, x, cx)
+
     def forward(
         self,
         x: Tensor | tuple[Tensor, Tensor],
@@ -153,7 +162,7 @@ class EdgeIndexWrapper(MessagePassing):
 
     def aggregate(self, inputs: Tensor) -> Tensor:
         """Return the sizes of those factors. The wrapped module does the summing."""
-        return torch.where(inputs < 0, -inputs, inputs)  # The slope of abs would be 0 at 0.
+        return magnitude(inputs)
 
     def _read(
         self, x: Tensor | tuple[Tensor, Tensor], edge_index: Tensor, batch: Tensor | None

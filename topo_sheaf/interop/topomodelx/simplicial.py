@@ -8,41 +8,40 @@ from typing import Any, NoReturn
 import torch
 from torch import Tensor
 
-from topo_sheaf.interop.features import count_cells
-from topo_sheaf.interop.lazy import LazyMatrix
 from topo_sheaf.interop.matrices import Form, Matrices
 from topo_sheaf.interop.topomodelx.adapter import Adapter
 from topo_sheaf.interop.wiring import Wiring, by_rank
+from topo_sheaf.linalg.operator import Operator
 
 #: SAN's harmonic projector is approximated by (I - STEP * L) ** ORDER, where ‖L‖ ≤ 2.
 HARMONIC_STEP, HARMONIC_ORDER = 0.5, 5
 
 
 def _hsn(layer: Any) -> Wiring:
-    return Wiring("x_0, incidence_1, adjacency_0", "lazy", signed=False)
+    return Wiring("x_0, incidence_1, adjacency_0", "operator", signed=False)
 
 
 def _sccn(layer: Any) -> Wiring:
     ranks = range(layer.max_rank + 1)
     # Its paper's neighbourhoods, up and down with self-loops, are where the Laplacian is non-zero.
     arguments = by_rank("x", ranks), by_rank("incidence", ranks[1:]), by_rank("laplacian", ranks)
-    return Wiring(arguments, "lazy")
+    return Wiring(arguments, "operator")
 
 
 def _scn2(layer: Any) -> Wiring:
-    return Wiring("x_0, x_1, x_2, laplacian_0, laplacian_1, laplacian_2", "lazy")
+    return Wiring("x_0, x_1, x_2, laplacian_0, laplacian_1, laplacian_2", "operator")
 
 
 def _scconv(layer: Any) -> Wiring:
     incidences = "incidence_1.T, incidence_1, incidence_2.T, incidence_2"
     laplacians = "laplacian_up_0, laplacian_up_1, laplacian_down_1, laplacian_down_2"
-    return Wiring(f"x_0, x_1, x_2, {incidences}, {laplacians}", "lazy")
+    return Wiring(f"x_0, x_1, x_2, {incidences}, {laplacians}", "operator")
 
 
 def _scone(layer: Any) -> Wiring:
     if any(map(_looks_unset, layer.parameters())):
         layer.reset_parameters()
-    return Wiring("x_1, incidence_1, incidence_2", "lazy")
+    return Wiring("x_1, incidence_1, incidence_2", "operator")
 
 
 def _looks_unset(weight: Tensor) -> bool:
@@ -58,24 +57,39 @@ def _san(layer: Any) -> Wiring:
     return Wiring(arguments, prepare=_with_projector, dense=_san_entries)
 
 
-def _with_projector(layer: Any, matrices: Matrices) -> Callable[..., Tensor]:
-    laplacian = matrices.get("laplacian_1", "lazy")
+class _HarmonicProjector(Operator):
+    """Nearly the projector onto the kernel of a Laplacian, applied as a polynomial in it."""
 
-    def project(x: Tensor) -> Tensor:
+    def __init__(self, laplacian: Operator) -> None:
+        self.laplacian, self.cells, self.block = laplacian, laplacian.cells, laplacian.block
+
+    @property
+    def T(self) -> Operator:
+        return self
+
+    def multiply(self, x: Tensor) -> Tensor:
         for _ in range(HARMONIC_ORDER):
-            x = x - HARMONIC_STEP * (laplacian @ x)
+            x = x - HARMONIC_STEP * self.laplacian.multiply(x)
         return x
+
+    def to_sparse(self) -> Tensor:
+        matrix = self.laplacian.to_sparse()
+        return self.multiply(torch.eye(len(matrix)).to(matrix.values())).to_sparse()
+
+
+def _with_projector(layer: Any, matrices: Matrices) -> Callable[..., Tensor]:
+    projector = _HarmonicProjector(matrices.get("laplacian_1", "operator"))
 
     def run(x: Tensor, *laplacians: Tensor) -> Tensor:
         with torch.autocast(x.device.type, enabled=False):  # Sparse softmax refuses half precision.
-            return layer(x.to(matrices.dtype), *laplacians, LazyMatrix(project))
+            return layer(x.to(matrices.dtype), *laplacians, projector)
 
     return run
 
 
 def _san_entries(layer: Any, matrices: Matrices) -> int:
     """Two attention matrices, each raised to `n_filters` powers, which are then stacked."""
-    return 4 * layer.n_filters * count_cells(matrices.complex, 1) ** 2
+    return 4 * layer.n_filters * matrices.complex.structure.count(1) ** 2
 
 
 def _scnn(layer: Any) -> Wiring:
@@ -91,12 +105,14 @@ def _sccnn(layer: Any) -> Wiring:
 
 def _polynomial(layer: Any, arguments: Any, ranks: tuple[int, ...]) -> Wiring:
     """Wire SCNN or SCCNN, which make dense identities of the default dtype and device."""
-    form: Form = "normalized" if layer.aggr_norm else "lazy"
+    form: Form = "normalized" if layer.aggr_norm else "operator"
     return Wiring(arguments, form, prepare=_on_device, dense=partial(_identity_entries, ranks))
 
 
 def _identity_entries(ranks: tuple[int, ...], layer: Any, matrices: Matrices) -> int:
-    return (1 + layer.aggr_norm) * sum(count_cells(matrices.complex, rank) ** 2 for rank in ranks)
+    return (1 + layer.aggr_norm) * sum(
+        matrices.complex.structure.count(rank) ** 2 for rank in ranks
+    )
 
 
 def _on_device(layer: Any, matrices: Matrices) -> Callable[..., Any]:
@@ -128,7 +144,7 @@ def _sca_cmps(layer: Any) -> Wiring:
         [f"laplacian_down_{rank}" for rank in ranks],
         [f"incidence_{rank}.T" for rank in ranks],
     )
-    return Wiring(arguments, "lazy", writes=ranks, prepare=_by_complex)
+    return Wiring(arguments, "operator", writes=ranks, prepare=_by_complex)
 
 
 def _by_complex(layer: Any, matrices: Matrices) -> Callable[..., list[Tensor]]:
@@ -145,9 +161,9 @@ def _by_complex(layer: Any, matrices: Matrices) -> Callable[..., list[Tensor]]:
         totals = x.new_zeros(len(cx.part_sizes), x.shape[1]).index_add(0, batch, x)
         return x * (totals.relu()[batch] * x).sum(1, keepdim=True).sigmoid()
 
-    twin = copy.copy(layer)  # It shares the weights, and leaves the user's layer as it was.
-    twin.intra_aggr = gate
-    return lambda *arguments: twin(*arguments)[1:]
+    gated = copy.copy(layer)  # It shares the weights, and leaves the user's layer as it was.
+    gated.intra_aggr = gate
+    return lambda *arguments: gated(*arguments)[1:]
 
 
 def _dist2cycle(*_: Any) -> NoReturn:
