@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +13,21 @@ from topo_sheaf._files import write_atomically
 from topo_sheaf.training import Config
 
 FOLDER = Path(__file__).parent / "records"
-#: What the records mean by a setting that they leave out. It stays put if `Config`'s defaults move.
-DEFAULTS = Config(**json.loads((FOLDER / "defaults.json").read_bytes()))
+#: What the records mean by a setting that they leave out, for any model and then for some. It
+#: stays put if the package's defaults move.
+DEFAULTS = json.loads((FOLDER / "defaults.json").read_bytes())
+
+
+def recorded(settings: Mapping[str, Any]) -> Config:
+    """Return the config that settings on record stand for."""
+    own = DEFAULTS.get(settings.get("model", DEFAULTS["any"]["model"]), {})
+    return Config(**DEFAULTS["any"] | own | dict(settings))
 
 
 def changed(config: Config) -> dict[str, Any]:
-    """Return the settings that differ from `DEFAULTS`."""
-    return {key: value for key, value in vars(config).items() if value != getattr(DEFAULTS, key)}
+    """Return the settings that a record of `config` lists: undo `recorded`."""
+    defaults = recorded({"model": config.model}).to_dict() | {"model": DEFAULTS["any"]["model"]}
+    return {key: value for key, value in config.to_dict().items() if value != defaults[key]}
 
 
 def digest(config: Config) -> str:

@@ -51,9 +51,7 @@ def run_cells(cells: Iterable[Cell], folder: Path, jobs: int = 1) -> None:
 
 
 def _score(cell: Cell, config: Config, split: int, callback: Callback) -> dict[str, Any]:
-    dataset = _dataset(
-        cell.dataset, config.max_rank, config.normalize_features, config.feature_norm
-    )
+    dataset = _dataset(cell.dataset, config.max_rank, config.feature_norm)
     result = train_split(dataset, config, split, callback)
     return {
         "dataset": cell.dataset,
@@ -69,10 +67,8 @@ def _score(cell: Cell, config: Config, split: int, callback: Callback) -> dict[s
 
 
 @cache
-def _dataset(name: str, max_rank: int, normalized: bool, norm: Any) -> Dataset:
-    return prepare(
-        name, Config(max_rank=max_rank, normalize_features=normalized, feature_norm=norm)
-    )
+def _dataset(name: str, max_rank: int, norm: Any) -> Dataset:
+    return prepare(name, Config(max_rank=max_rank, feature_norm=norm))
 
 
 @torch.no_grad()

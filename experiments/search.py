@@ -3,11 +3,10 @@
 import json
 import tomllib
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from experiments.records import DEFAULTS, Records
+from experiments.records import Records, recorded
 from topo_sheaf.training import Config, tune
 from topo_sheaf.training.runtime import threads
 
@@ -28,7 +27,7 @@ def searches() -> Iterator[Search]:
     file = tomllib.loads(Path(__file__).with_name("searches.toml").read_text(encoding="utf-8"))
     for entry in file["search"]:
         for dataset in entry["datasets"]:
-            start, space = replace(DEFAULTS, **entry["start"]), file["spaces"][entry["space"]]
+            start, space = recorded(entry["start"]), file["spaces"][entry["space"]]
             yield Search(dataset, entry["name"], entry["trials"], entry["splits"], start, space)
 
 

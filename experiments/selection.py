@@ -9,11 +9,10 @@ from statistics import fmean
 from typing import NamedTuple
 
 from experiments.plan import MAPS, PAPER
-from experiments.records import DEFAULTS, changed
+from experiments.records import changed, recorded
 from experiments.search import searches, trial_records
 from topo_sheaf.training import Config, presets
 from topo_sheaf.training.experiment import fit_split, prepare
-from topo_sheaf.training.models import unused_settings
 from topo_sheaf.training.runtime import threads
 
 FILE = Path(presets.__file__).with_name("tuned_presets.toml")
@@ -27,11 +26,11 @@ HEADER = """\
 
 def learns_maps(config: Config) -> bool:
     """Whether the model has restriction maps other than the identity."""
-    return "maps" not in unused_settings(config.model) and config.maps != "identity"
+    return config.model_settings.get("maps", "identity") != "identity"
 
 
 def _is_nsd(maps: str, config: Config) -> bool:
-    return (config.model, config.maps) == ("nsd", maps)
+    return config.model == "nsd" and config.maps == maps
 
 
 KINDS: dict[str, Callable[[Config], bool]] = {
@@ -63,9 +62,8 @@ def candidates(folder: Path) -> dict[str, list[Candidate]]:
     starts = {(s.dataset, s.name): replace(s.start, splits=s.splits) for s in searches()}
     scores: dict[tuple[str, Config], dict[int, float]] = {}
     for row in trial_records(folder).read().query("outcome == 'complete'").itertuples():
-        config = replace(
-            starts.get((row.dataset, row.search), DEFAULTS), **json.loads(row.settings)
-        )
+        start, settings = starts.get((row.dataset, row.search)), json.loads(row.settings)
+        config = replace(start, **settings) if start else recorded(settings)
         scores.setdefault((row.dataset, replace(config, seed=0)), {})[config.seed] = row.val
     found: dict[str, list[Candidate]] = {}
     for (dataset, config), by_seed in scores.items():
@@ -78,7 +76,7 @@ def repeat_finalists(dataset: str, folder: Path) -> None:
     """Train the best few trials from further seeds, since the best of many is partly lucky."""
     records = trial_records(folder)
     repeats = records.read().query("dataset == @dataset and search == 'repeat'").settings
-    tried = [replace(DEFAULTS, **json.loads(settings)) for settings in repeats]
+    tried = [recorded(json.loads(settings)) for settings in repeats]
     ranked = sorted(candidates(folder)[dataset], key=lambda c: (-c.config.splits, -c.first_val))
     finalists = (
         candidate.config
@@ -111,11 +109,10 @@ def presets_text(folder: Path) -> str:
 
 def _inline(config: Config) -> str:
     """Write the model, its maps, and the other settings that differ from the model's defaults."""
-    default = Config(**presets.tables()["defaults"].get(config.model, {}))
+    default = Config(**presets.model_defaults(config.model)).to_dict()
     pairs = {"model": config.model} | {
         key: value
-        for key, value in vars(config).items()
-        if (key == "maps" or value != getattr(default, key))
-        and key not in unused_settings(config.model)
+        for key, value in config.to_dict().items()
+        if key == "maps" or value != default[key]
     }
     return "{ " + ", ".join(f"{key} = {json.dumps(value)}" for key, value in pairs.items()) + " }"

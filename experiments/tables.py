@@ -49,7 +49,7 @@ class Results:
     def model(self, dataset: str, name: str) -> str:
         """Describe a cell's model in a few words."""
         config = self.cells[dataset, name].config
-        hop = {"residual": config.operator, "bundle": config.kernel}.get(config.model)
+        hop = config.model_settings.get("operator") or config.model_settings.get("kernel")
         return f"`{config.model}`{f' ({hop})' if hop else ''} × {config.n_layers}, {config.maps}"
 
 

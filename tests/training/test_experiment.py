@@ -15,7 +15,7 @@ def outcome(result):
 
 
 def test_a_splits_result_depends_on_the_seed_and_its_number_alone():
-    config = preset("karate", epochs=4, splits=3, normalize_features=True)
+    config = preset("karate", epochs=4, splits=3, feature_norm="l1")
     state, threads = torch.get_rng_state(), torch.get_num_threads()
     serial = train("karate", config)
     assert torch.equal(torch.get_rng_state(), state)

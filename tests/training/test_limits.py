@@ -12,8 +12,8 @@ import topo_sheaf as ts
 from topo_sheaf.cli import main
 from topo_sheaf.data import Dataset, Split
 from topo_sheaf.lifting import from_edges
+from topo_sheaf.nn.registry import MODELS
 from topo_sheaf.training import build_model, memory, preset, train, tune
-from topo_sheaf.training.config import MODELS
 
 
 @pytest.fixture(autouse=True)
@@ -57,7 +57,7 @@ def test_a_trial_that_cannot_fit_fails_alone():
 @pytest.mark.parametrize("model", MODELS)
 def test_the_weights_are_counted_exactly(model):
     task, config = ts.load_dataset("karate").task, preset("karate", model=model)
-    if "n_layers" not in memory.idle_settings(config):
+    if "n_layers" in config.model_settings:
         config = preset("karate", model=model, n_layers=7)
     state = torch.get_rng_state()
     counted = memory._model_size(task, config)[0]

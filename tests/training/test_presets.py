@@ -1,8 +1,9 @@
 import pytest
 
 from topo_sheaf.data import dataset_names
+from topo_sheaf.nn.registry import MODELS
 from topo_sheaf.training import build_model, preset, presets
-from topo_sheaf.training.config import MODELS, Config
+from topo_sheaf.training.config import Config
 from topo_sheaf.training.experiment import config_for
 
 NAMED = [
@@ -40,13 +41,12 @@ def test_a_new_stalk_keeps_the_channels_of_each_dimension_unless_the_width_is_gi
     assert preset("wisconsin", "paper", fixed=(), hidden_channels=9).hidden_channels == 9
 
 
-def test_either_setting_of_normalisation_means_the_same_over_any_preset():
-    for start in ("l1", "l2"):
-        under = Config(feature_norm=start)
-        for given, norm in [({"normalize_features": True}, "l1"), ({"feature_norm": "l2"}, "l2")]:
-            for config in (config_for("karate", under, given), preset("texas", **given)):
-                assert (config.normalize_features, config.feature_norm) == (True, norm)
-    assert not preset("texas", normalize_features=False, feature_norm="l2").normalize_features
+@pytest.mark.parametrize("norm", ["none", "l1", "l2"])
+def test_a_norm_means_the_same_over_any_preset(norm):
+    assert (
+        config_for("karate", Config(feature_norm="l2"), {"feature_norm": norm}).feature_norm == norm
+    )
+    assert preset("texas", feature_norm=norm).feature_norm == norm
 
 
 def test_the_first_preset_that_suits_is_laid_over_the_models_defaults(monkeypatch):

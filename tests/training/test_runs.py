@@ -14,6 +14,7 @@ import torch
 
 from tests.data.pets import EDGES, IDS, NODES, changed, write
 from topo_sheaf.data import Dataset, GraphFiles, load_dataset, read_dataset
+from topo_sheaf.nn.registry import MODELS
 from topo_sheaf.training import (
     Predictions,
     Run,
@@ -21,7 +22,6 @@ from topo_sheaf.training import (
     predict_logits,
     train,
 )
-from topo_sheaf.training.config import MODELS
 from topo_sheaf.training.runs import folder as run_folder
 from topo_sheaf.training.runs.manifest import Manifest
 
@@ -68,9 +68,7 @@ def test_every_model_predicts_from_its_folder_what_it_did_in_memory(model, files
     assert score == pytest.approx(report.test_mean)
 
 
-@pytest.mark.parametrize(
-    ("norm", "p"), [({"normalize_features": True}, 1), ({"feature_norm": "l2"}, 2)]
-)
+@pytest.mark.parametrize(("norm", "p"), [({"feature_norm": "l1"}, 1), ({"feature_norm": "l2"}, 2)])
 def test_probabilities_are_the_mean_over_splits_on_normalised_features(files, tmp_path, norm, p):
     report = train(files, out=tmp_path / "run", **norm, **QUICK)
     assert report.dataset.x_0.to_dense().norm(p, dim=1).max() == pytest.approx(1)
@@ -191,8 +189,8 @@ def test_missing_misplaced_and_newer_files_are_told_apart(out, caplog):
     replace(manifest, config=manifest.config | {"novelty": 1}).write(path)
     with pytest.raises(ValueError, match=r"novelty.*upgrade"):
         load_run(out)
-    path.write_text(json.dumps({"format": "topo_sheaf.Run", "version": 2}))
-    with pytest.raises(ValueError, match=r"version 2.*upgrade"):
+    path.write_text(json.dumps({"format": "topo_sheaf.Run", "version": 3}))
+    with pytest.raises(ValueError, match=r"version 3.*upgrade"):
         load_run(out)
 
 
@@ -251,18 +249,28 @@ def test_runs_of_every_format_version_still_predict_the_same(version):
     saved = pd.read_csv(folder / "predictions.csv")
     assert predictions.classes == saved.prediction.tolist()
     torch.testing.assert_close(predictions.probabilities[:, 1], torch.tensor(saved.p_dog).float())
+    assert (predictions.held_out is None) == (version == 1)
+    assert version == 1 or predictions.held_out.tolist() == saved.held_out.tolist()
 
 
 def test_a_run_from_before_a_setting_existed_had_its_default(files, tmp_path, monkeypatch):
-    out, newer = tmp_path / "run", {"schedule", "clip"}
+    out, newer = tmp_path / "run", {"schedule", "clip", "normalization"}
     with monkeypatch.context() as patch:
-        patch.setattr("topo_sheaf.training.runs.manifest.unused_settings", lambda model: newer)
+
+        def older(dataset, config, of=Manifest.of):
+            manifest = of(dataset, config)
+            return replace(
+                manifest, config={k: v for k, v in manifest.config.items() if k not in newer}
+            )
+
+        patch.setattr(Manifest, "of", older)
         whole = train(files, out=out, **QUICK)
     assert not newer & load_run(out).manifest.config.keys()
     (out / "split-1.safetensors").unlink()
     for changes, message in [
         ({"schedule": "one_cycle"}, "schedule 'constant', not 'one_cycle'"),
         ({"clip": 1.0}, "clip None, not 1.0"),
+        ({"normalization": None}, "normalization 'augmented', not None"),
     ]:
         with pytest.raises(FileExistsError, match=message):
             train(files, out=out, **QUICK | changes)

@@ -1,8 +1,10 @@
 import json
 import re
+import shutil
 import sys
 import traceback
 from dataclasses import replace
+from pathlib import Path
 
 import optuna
 import pytest
@@ -12,7 +14,9 @@ from sqlalchemy.exc import OperationalError
 import topo_sheaf as ts
 from topo_sheaf.data import Dataset
 from topo_sheaf.lifting import from_edges
+from topo_sheaf.nn.registry import MODELS
 from topo_sheaf.training import (
+    Config,
     build_model,
     preset,
     read_config,
@@ -20,7 +24,6 @@ from topo_sheaf.training import (
     train,
     tune,
 )
-from topo_sheaf.training.config import MODELS
 from topo_sheaf.training.tuning import studies, trials
 from topo_sheaf.training.tuning.spaces import draw, read_space
 
@@ -67,8 +70,8 @@ def test_maps_are_searched_only_if_a_layer_of_the_stack_has_them(data, layers, h
 
 def test_a_norm_that_is_held_applies_in_every_trial(data):
     result = tune(data, trials=2, feature_norm="l2", **QUICK)
-    assert result.config.normalize_features
-    assert "normalize_features" not in result.trials[1].settings
+    assert result.config.feature_norm == "l2"
+    assert "feature_norm" not in result.trials[1].settings
 
 
 def test_test_nodes_play_no_part(data):
@@ -135,6 +138,20 @@ def test_a_study_from_before_a_setting_existed_had_its_default(data, tmp_path):
             tune(data, trials=2, storage=journal, **QUICK | changes)
     assert journal.read_text().count('"clip"') == 0
     assert tune(data, trials=2, storage=journal, **QUICK).counts == {"complete": 2}
+
+
+def test_a_study_and_its_result_from_format_version_1_go_on(tmp_path):
+    """Its space switched `normalize_features`, and its base config had the L2 norm."""
+    shutil.copytree(Path(__file__).parent / "fixtures/study-1", tmp_path, dirs_exist_ok=True)
+    where = {"storage": tmp_path / "study.journal", "out": tmp_path / "best.json"}
+    base = Config(model="hsn", epochs=12)
+    assert Config(**read_config(where["out"])) == base
+    result = tune("karate", base, trials=9, splits=1, **where)
+    norms = [trial.settings.get("feature_norm") for trial in result.trials]
+    assert norms[:6] == [None, "none", "none", "none", "l2", "none"]
+    assert len(norms) == 9 and set(norms[6:]) <= {"none", "l2"}
+    with pytest.raises(ValueError, match="feature_norm 'none', not 'l2'"):
+        tune("karate", replace(base, feature_norm="l2"), splits=1, **where)
 
 
 @pytest.mark.parametrize("argument", ["storage", "out"])

@@ -1,6 +1,7 @@
 """The ``topo-sheaf`` command. Torch is imported only once a command runs."""
 
 import errno
+import inspect
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -8,6 +9,7 @@ from collections.abc import Callable, Sequence
 import tyro
 
 from topo_sheaf.cli.export import export
+from topo_sheaf.cli.flags import show_model_help, with_settings
 from topo_sheaf.cli.predict import predict
 from topo_sheaf.cli.train import train
 from topo_sheaf.cli.tune import tune
@@ -43,8 +45,14 @@ def main(args: Sequence[str] | None = None) -> int:
 
 
 def _run(args: Sequence[str]) -> None:
+    commands = dict(COMMANDS)
+    for name, command in COMMANDS.items():
+        if "settings" in inspect.signature(command).parameters:
+            own = args if [name] == [*args[:1]] else []
+            show_model_help(own)
+            commands[name] = with_settings(command, own)
     tyro.extras.subcommand_cli_from_dict(
-        COMMANDS,
+        commands,
         prog="topo-sheaf",
         description="Sheaf neural networks on graphs and simplicial complexes.",
         args=args,

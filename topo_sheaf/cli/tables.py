@@ -5,6 +5,8 @@ from __future__ import annotations
 import json
 from typing import TYPE_CHECKING, Any
 
+from topo_sheaf.cli.flags import text
+
 if TYPE_CHECKING:
     from rich.console import Console
     from rich.table import Table
@@ -32,7 +34,7 @@ def print_report(report: Report) -> None:
     console, dataset, metric = _console(), report.dataset, report.metric
     nodes, edges = dataset.complex.shape[:2]
     console.print(
-        f"{dataset.name}: {nodes:,} nodes, {edges:,} edges, {dataset.n_classes} classes "
+        f"{dataset.name}: {nodes:,} nodes, {edges:,} edges, {dataset.task.target} "
         f"({report.seconds:.1f} s)"
     )
     console.print(table)
@@ -53,7 +55,7 @@ def print_tuning(result: Tuning) -> None:
     table = _table(["", *(f"trial {trial.number}" for trial in best)], "left")
     table.add_row("validation", *(f"{trial.val_mean:.2f}" for trial in best), style="bold")
     for name in dict.fromkeys(name for trial in result.trials for name in trial.settings):
-        table.add_row(name, *(_setting((result.base | trial.settings)[name]) for trial in best))
+        table.add_row(name, *(text((result.base | trial.settings)[name]) for trial in best))
     counts = ", ".join(f"{count} {outcome}" for outcome, count in sorted(result.counts.items()))
     console, metric = _console(), result.data.task.target.metric
     console.print(f"{result.study}: {counts}; splits a trial: {result.n_splits}")
@@ -87,17 +89,11 @@ def _table(headings: list[str], justify: Any = "right") -> Table:
     from rich import box
     from rich.table import Column, Table
 
-    return Table(*(Column(text, justify=justify) for text in headings), box=box.SIMPLE_HEAD)
+    return Table(*(Column(each, justify=justify) for each in headings), box=box.SIMPLE_HEAD)
 
 
 def _figure(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:.2f}"
-    text = "-" if value is None else str(value)
-    return text if text.isprintable() else repr(text)  # A class's name may hold control codes.
-
-
-def _setting(value: Any) -> str:
-    if isinstance(value, list | tuple):
-        return " ".join(map(str, value)) or "none"
-    return f"{value:.3g}" if isinstance(value, float) else str(value)
+    shown = "-" if value is None else str(value)
+    return shown if shown.isprintable() else repr(shown)  # A class's name may hold control codes.

@@ -9,10 +9,10 @@ from typing import Annotated, Any
 import tyro
 
 from topo_sheaf import training
-from topo_sheaf.cli.data import NO_FILES, DatasetName, FileFlags, chosen_data
-from topo_sheaf.cli.flags import NO_FLAGS, Flags, check_effect, given
+from topo_sheaf.cli.data import DatasetName, FileFlags, chosen_data
+from topo_sheaf.cli.flags import check_effect
 from topo_sheaf.cli.tables import print_report
-from topo_sheaf.training.config import Config, with_implied
+from topo_sheaf.training.config import Config
 
 
 def train(
@@ -23,10 +23,14 @@ def train(
     preset: str | None = None,
     jobs: int | None = None,
     json: tyro.conf.FlagCreatePairsOff[bool] = False,
-    files: FileFlags = NO_FILES,
-    settings: Flags = NO_FLAGS,
+    *,
+    files: FileFlags,
+    settings: dict[str, Any],
 ) -> None:
     """Train a model on each split of a data set, and report its scores.
+
+    Each model has flags of its own, such as --dropout, --maps and --stalk-dim. List them, with
+    their defaults, by adding --model NAME to --help.
 
     Parameters
     ----------
@@ -43,9 +47,9 @@ def train(
     """
     data = chosen_data(dataset, files)
     saved = {} if config is None else training.read_config(config)
-    chosen = training.preset(data, preset, **saved | with_implied(given(settings)))
+    chosen = training.preset(data, preset, **saved | settings)
     check_effect(settings, chosen)
-    if chosen.batch_size is None and (settings.neighbours or settings.subgraphs):
+    if chosen.batch_size is None and settings.keys() & {"neighbours", "subgraphs"}:
         raise ValueError("--neighbours and --subgraphs are for mini-batches: add --batch-size.")
     if _works_silently(data, chosen):
         return

@@ -8,8 +8,8 @@ from typing import Annotated, Any
 import tyro
 
 from topo_sheaf import training
-from topo_sheaf.cli.data import NO_FILES, DatasetName, FileFlags, chosen_data
-from topo_sheaf.cli.flags import NO_FLAGS, Flags, check_effect, given
+from topo_sheaf.cli.data import DatasetName, FileFlags, chosen_data
+from topo_sheaf.cli.flags import check_effect
 from topo_sheaf.cli.tables import print_tuning
 
 
@@ -24,10 +24,14 @@ def tune(
     out: Annotated[Path | None, tyro.conf.arg(metavar="FILE")] = None,
     preset: str | None = None,
     json: tyro.conf.FlagCreatePairsOff[bool] = False,
-    files: FileFlags = NO_FILES,
-    settings: Flags = NO_FLAGS,
+    *,
+    files: FileFlags,
+    settings: dict[str, Any],
 ) -> None:
     """Search for the settings with the best validation score. Those given as flags stay fixed.
+
+    Each model has flags of its own, such as --dropout, --maps and --stalk-dim. List them, with
+    their defaults, by adding --model NAME to --help.
 
     Parameters
     ----------
@@ -48,13 +52,13 @@ def tune(
     json
         Print one JSON object, which train --config also takes, in place of the table.
     """
-    data, held = chosen_data(dataset, files), given(settings)
-    base = training.preset(data, preset, **{k: v for k, v in held.items() if k != "splits"})
+    data = chosen_data(dataset, files)
+    base = training.preset(data, preset, **{k: v for k, v in settings.items() if k != "splits"})
     if space is None:  # Or it may try other layers.
         check_effect(settings, base)
     where: dict[str, Any] = {"storage": storage, "study": study, "space": space, "out": out}
     result = training.tune(
-        data, base, trials=trials, timeout=timeout, progress=True, **where, **held
+        data, base, trials=trials, timeout=timeout, progress=True, **where, **settings
     )
     if out is not None:
         print(f"Saved the best config: use it with train --config {out}.", file=sys.stderr)

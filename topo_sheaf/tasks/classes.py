@@ -32,6 +32,9 @@ class Classes(Target):
     def loss_settings(self) -> list[Any]:
         return ["balanced"] if self.balanced else []
 
+    def __str__(self) -> str:
+        return f"{self.n_outputs:,} classes"
+
     def check(self, y: Tensor, split: Split) -> None:
         split.check(y)
         if self.metric != ROC_AUC:

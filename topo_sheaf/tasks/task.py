@@ -64,7 +64,10 @@ class Examples(ABC):
 
 
 class Target(ABC):
-    """A kind of value to predict, with its loss, its metric and its decoding."""
+    """A kind of value to predict, with its loss, its metric and its decoding.
+
+    ``str(target)`` describes it in the heading of a report, as in "3 classes".
+    """
 
     metric: Metric
     output_names: list[Any]

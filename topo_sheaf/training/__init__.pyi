@@ -16,7 +16,7 @@ from .runs.run import Predictions as Predictions
 from .runs.run import Run as Run
 from .runs.run import load_run as load_run
 from .steps import predict_logits as predict_logits
+from .tuning.results import Trial as Trial
+from .tuning.results import Tuning as Tuning
 from .tuning.search import tune as tune
 from .tuning.spaces import search_space as search_space
-from .tuning.trials import Trial as Trial
-from .tuning.trials import Tuning as Tuning

@@ -1,128 +1,23 @@
-"""The settings of a run. Each field is also a key of the presets and a flag of the command line.
+"""The settings of a run. Each is also a key of the presets and a flag of the command line.
 
-Nothing here loads torch, so that ``--help`` answers at once.
+Importing this module does not load torch, so that ``--help`` answers at once.
 """
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Annotated, Any, Literal, NamedTuple
+from collections.abc import Iterable
+from dataclasses import dataclass, fields, replace
+from typing import Annotated, Any, Literal, get_args
 
 from topo_sheaf._checks import check_count, check_option
+from topo_sheaf.nn.registry import MODELS, Setting, model_settings, model_with
 
-
-class Model(NamedTuple):
-    """Where a model's constructor is, and the settings it takes through ``**options``.
-
-    It also receives `in_channels`, `out_channels` and each field of `Config` that it names, but
-    for those that it is `without`.
-    """
-
-    constructor: str
-    options: tuple[str, ...] = ()
-    without: tuple[str, ...] = ()
-    task: str = "node"
-
-
-_SIMPLICIAL = ("orthogonal", "flat", "defect_weight")
-_DIFFUSION = ("orthogonal", "gate", "epsilon")
-_ON_NODES = ("fixed", "shared_sheaf")
-
-MODELS = {
-    "nsd": Model("topo_sheaf.nn:NSD", options=_DIFFUSION),
-    "hsn": Model("topo_sheaf.nn:HSN"),
-    "mixed": Model("topo_sheaf.interop:MixedNetwork", options=("max_rank",)),
-    "sheaf_hsn": Model("topo_sheaf.nn:SheafHSN", options=("orthogonal", "gate")),
-    "simplicial": Model("topo_sheaf.nn:SimplicialNodeClassifier", options=_SIMPLICIAL),
-    "flow": Model("topo_sheaf.nn:FlowClassifier", options=_SIMPLICIAL, task="flow"),
-    "continuous": Model(
-        "topo_sheaf.nn:ContinuousNSD",
-        options=(
-            *("learner", "orthogonal", "gate", "shared_sheaf", "time", "evolving"),
-            *("solver", "step_size", "rtol", "atol", "adjoint", "max_steps"),
-        ),
-    ),
-    "connection": Model("topo_sheaf.nn:ConnNSD", ("epsilon",), ("learner", "shared_sheaf")),
-    "attention": Model(
-        "topo_sheaf.nn:SheafAttentionNetwork", ("orthogonal", "gate", "residual"), ("shared_sheaf",)
-    ),
-    "wave": Model("topo_sheaf.nn:SheafWaveNetwork", ("orthogonal", "gate")),
-    "polynomial": Model("topo_sheaf.nn:PolynomialNSD", (*_DIFFUSION, "degree")),
-    "bundle": Model(
-        "topo_sheaf.nn:BundleNetwork",
-        ("orthogonal", "n_bundles", "kernel", "time", "residual"),
-        (*_ON_NODES, "degree"),
-    ),
-    "cooperative": Model(
-        "topo_sheaf.nn:CooperativeSheafNetwork", ("orthogonal", "epsilon"), _ON_NODES
-    ),
-    "residual": Model("topo_sheaf.nn:ResidualNSD", ("orthogonal", "gate"), ("degree", "time")),
-    "identity": Model("topo_sheaf.nn.controls:IdentityNSD"),
-    "mlp": Model("topo_sheaf.nn:MLP"),
-    "gcn": Model("topo_sheaf.interop:GCN"),
+#: The settings of models whose defaults in a run are not those of the constructors.
+SHARED = {
+    "hidden_channels": Setting(int, 64),
+    "n_layers": Setting(int, 2),
+    "dropout": Setting(float, 0.5),
+    "input_dropout": Setting(float | None, 0.0),  # With None, the number of features decides.
 }
-
-
-@dataclass(frozen=True, kw_only=True)
-class ModelConfig:
-    """Arguments of the models' constructors, which check them."""
-
-    hidden_channels: Annotated[int, "Width: a multiple of the stalk's dimensions, if any."] = 64
-    n_layers: Annotated[int, "Number of layers."] = 2
-    layers: Annotated[str, "Layers of a mixed model, as in sheaf,hsn,sccn."] = "sheaf,hsn"
-    dropout: Annotated[float, "Dropout on hidden features."] = 0.5
-    input_dropout: Annotated[
-        float | None, "Dropout on the input features. For your own data, 0.6 if they are many."
-    ] = 0.0
-    encoder_layers: Annotated[int, "Linear layers before the first diffusion."] = 1
-    maps: Annotated[
-        Literal["orthogonal", "diagonal", "general", "identity"], "Kind of restriction map."
-    ] = "orthogonal"
-    stalk_dim: Annotated[int, "Learned dimensions of a stalk."] = 2
-    fixed: Annotated[
-        tuple[Literal["low_pass", "high_pass"], ...],
-        "More stalk dimensions, whose maps are not learned: neighbours attract, or repel.",
-    ] = ()
-    learner: Annotated[Literal["linear", "mlp", "tied"], "How maps are predicted."] = "linear"
-    orthogonal: Annotated[
-        Literal["householder", "cayley", "matrix_exp"], "How orthogonal maps are parametrised."
-    ] = "householder"
-    gate: Annotated[bool | None, "Learn a weight for each edge; usual with orthogonal maps."] = None
-    epsilon: Annotated[bool, "Learn the weight of the skip term."] = True
-    shared_sheaf: Annotated[bool, "Learn one sheaf for all layers."] = False
-    degree: Annotated[int, "Degree of the polynomial model's filter."] = 3
-    n_bundles: Annotated[int | None, "Bundles of frames at a node; up to 4 if not given."] = None
-    kernel: Annotated[
-        Literal["heat", "sum", "mean", "symmetric"], "The bundle model's diffusion, or one hop."
-    ] = "heat"
-    residual: Annotated[bool, "Add a layer's input to its output, where that is a choice."] = True
-    operator: Annotated[
-        Literal[
-            "laplacian",
-            "connection",
-            "attention",
-            "polynomial",
-            "bundle",
-            "cooperative",
-            "sum",
-            "mean",
-            "symmetric",
-        ],
-        "What the residual model's blocks propagate with.",
-    ] = "laplacian"
-    flat: Annotated[bool, "Make the maps between ranks commute exactly."] = True
-    defect_weight: Annotated[float, "Penalty on maps that do not commute, if not flat."] = 0.1
-    time: Annotated[float, "How long the continuous or the bundle model diffuses."] = 1.0
-    evolving: Annotated[bool, "Let the sheaf follow the features in continuous time."] = False
-    solver: Annotated[
-        Literal["euler", "midpoint", "rk4", "adaptive_heun", "bosh3", "dopri5", "dopri8"],
-        "ODE solver: the first three take fixed steps, and the others adapt.",
-    ] = "dopri5"
-    step_size: Annotated[float, "The solver's longest fixed step, or first adaptive one."] = 0.5
-    rtol: Annotated[float, "An adaptive solver's relative tolerance."] = 1e-3
-    atol: Annotated[float, "An adaptive solver's absolute tolerance."] = 1e-4
-    adjoint: Annotated[bool, "Find gradients by the adjoint method, to save memory."] = False
-    max_steps: Annotated[int, "Stop with an error if a solve needs more steps."] = 1000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -177,38 +72,109 @@ class FitConfig:
             check_count("Each of neighbours", count)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Config(FitConfig, ModelConfig):
-    """Everything that decides the result of a run on a data set. `preset` makes one."""
+@dataclass(frozen=True, kw_only=True, init=False, repr=False)
+class Config(FitConfig):
+    """Everything that decides the result of a run on a data set. `preset` makes one.
+
+    It takes its fields and the settings of its `model` as keywords, and has both as attributes.
+    A setting that only other models have is left out.
+
+    Examples
+    --------
+    >>> config = Config(model="polynomial", degree=5, lr=0.02)
+    >>> config, config.stalk_dim
+    (Config(model='polynomial', degree=5, lr=0.02), 2)
+    """
 
     model: Annotated[str, f"One of {', '.join(MODELS)}."] = "nsd"
     splits: Annotated[int | None, "Train on this many splits, if not on all."] = None
     max_rank: Annotated[int, "Top rank of the complex."] = 1
-    normalize_features: Annotated[bool, "Divide each node's features by their norm."] = False
     feature_norm: Annotated[
-        Literal["l1", "l2"], "That norm: their absolute sum, or their length."
-    ] = "l1"
+        Literal["none", "l1", "l2"], "Scale each node's features to unit L1 or L2 norm."
+    ] = "none"
     control: Annotated[bool, "Also train the same model with identity maps."] = False
+    _changed: tuple[
+        tuple[str, Any], ...
+    ] = ()  # The model's settings that are not at their defaults.
+
+    def __init__(self, *, _changed: Iterable[tuple[str, Any]] = (), **settings: Any) -> None:
+        for name, field in RUN_SETTINGS.items():
+            object.__setattr__(self, name, settings.pop(name, field.default))
+        check_option("model", self.model, MODELS)
+        for name in settings:
+            setting_kind(name, self.model)
+        given = {
+            name: tuple(value) if isinstance(value, list) else value
+            for name, value in (dict(_changed) | settings).items()
+        }
+        changed = [
+            (name, given[name])
+            for name, setting in settings_of(self.model).items()
+            if name in given and not _is_same(given[name], setting.default)
+        ]
+        object.__setattr__(self, "_changed", tuple(changed))
+        self.__post_init__()
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        object.__setattr__(self, "fixed", tuple(self.fixed))
-        check_option("model", self.model, MODELS)
-        check_option("feature_norm", self.feature_norm, ("l1", "l2"))
-        check_count("stalk_dim", self.stalk_dim)
+        check_option("feature_norm", self.feature_norm, ("none", "l1", "l2"))
         check_count("max_rank", self.max_rank)
         if self.splits is not None:
             check_count("splits", self.splits)
+        for name, value in self._changed:
+            if name in (
+                "hidden_channels",
+                "n_layers",
+                "stalk_dim",
+            ):  # Used before a model is built.
+                check_count(name, value)
+
+    @property
+    def model_settings(self) -> dict[str, Any]:
+        """The value of each of the model's own settings."""
+        defaults = {name: each.default for name, each in settings_of(self.model).items()}
+        return defaults | dict(self._changed)
+
+    def replace(self, **changes: Any) -> "Config":
+        """Return a copy with some settings changed. A new model keeps those that it shares."""
+        return replace(self, **changes)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return every setting by name. ``Config(**config.to_dict())`` equals `config`."""
+        own = {name: getattr(self, name) for name in RUN_SETTINGS}
+        return {"model": self.model} | self.model_settings | own
+
+    def __getattr__(self, name: str) -> Any:
+        if not name.startswith("_") and name in (settings := self.model_settings):
+            return settings[name]
+        raise AttributeError(f"Neither Config nor the model {self.model!r} has a setting {name!r}.")
+
+    def __repr__(self) -> str:
+        defaults = Config(model=self.model).to_dict() | {"model": None}
+        changed = (f"{k}={v!r}" for k, v in self.to_dict().items() if v != defaults[k])
+        return f"Config({', '.join(changed)})"
 
 
-def with_implied(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Complete the two settings of normalisation, so that one means the same over any preset.
+#: The fields of `Config`, which every model has.
+RUN_SETTINGS = {field.name: field for field in fields(Config) if field.name != "_changed"}
 
-    Examples
-    --------
-    >>> with_implied({"feature_norm": "l2"})
-    {'normalize_features': True, 'feature_norm': 'l2'}
-    """
-    if "feature_norm" in settings or settings.get("normalize_features"):
-        return {"normalize_features": True, "feature_norm": "l1", **settings}
-    return dict(settings)
+
+def settings_of(model: str) -> dict[str, Setting]:
+    """Return a model's own settings, with the types and defaults that they have in a run."""
+    declared = model_settings(model).items()
+    return {name: SHARED.get(name, each) for name, each in declared if name not in RUN_SETTINGS}
+
+
+def setting_kind(name: str, model: str) -> Any:
+    """Return the type of a setting: in `model` if that has it, and otherwise in any other."""
+    if name in RUN_SETTINGS:
+        return get_args(RUN_SETTINGS[name].type)[0]
+    owner = model_with(name, first=[model])
+    if owner is None:
+        check_option("setting", name, [*settings_of(model), *RUN_SETTINGS])
+    return settings_of(owner or model)[name].kind
+
+
+def _is_same(value: Any, default: Any) -> bool:
+    """Compare, but keep True apart from 1, so that a constructor can refuse it."""
+    return value == default and isinstance(value, bool) == isinstance(default, bool)

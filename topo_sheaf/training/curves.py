@@ -43,6 +43,6 @@ def curves_png(report: Report) -> bytes:
         scores.plot([], label=run.title, **marker)
     baseline = report.dataset.task.baseline(len(report.splits), "val")
     scores.axhline(baseline, color="0.4", linestyle="--", label="constant predictor")
-    scores.legend(loc="lower right", title="A marker is the kept epoch")
+    scores.legend(loc="best", title="A marker is the kept epoch")
     figure.savefig(picture, format="png", dpi=120)
     return picture.getvalue()

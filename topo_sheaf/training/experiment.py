@@ -4,7 +4,6 @@ import os
 import time
 from collections.abc import Generator, Mapping
 from contextlib import closing, nullcontext
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -15,10 +14,10 @@ from topo_sheaf.data.catalog import dataset_names, load_dataset
 from topo_sheaf.data.dataset import Dataset
 from topo_sheaf.data.files import Files
 from topo_sheaf.training import distributed
-from topo_sheaf.training.config import Config, with_implied
+from topo_sheaf.training.config import Config
 from topo_sheaf.training.fitting import Callback, Checkpoint, History, fit_task, score_part
 from topo_sheaf.training.memory import check_memory
-from topo_sheaf.training.models import build_model, check_suits, idle_settings
+from topo_sheaf.training.models import active_settings, build_model, check_suits
 from topo_sheaf.training.presets import preset
 from topo_sheaf.training.progress import EpochBars
 from topo_sheaf.training.report import Report, SplitResult
@@ -62,7 +61,7 @@ def train(
     progress : bool
         Show progress on stderr.
     **settings
-        Fields of `Config` to change. With `batch_size`, the processes of ``torchrun`` train
+        Settings of `Config` to change. With `batch_size`, the processes of ``torchrun`` train
         together, and only the first shows progress and writes to `out`.
 
     Examples
@@ -82,8 +81,8 @@ def train(
         )
 
     configs = [config]
-    if config.control and config.maps != "identity" and "maps" not in idle_settings(config):
-        configs.append(replace(config, maps="identity", gate=None, control=False))
+    if config.control and active_settings(config).get("maps", "identity") != "identity":
+        configs.append(config.replace(maps="identity", gate=None, control=False))
     plan = [(each, index) for each in configs for index in range(count)]
     device = find_device(config.device or "cpu")
     if together := config.batch_size is not None and distributed.world_size() > 1:
@@ -121,7 +120,7 @@ def config_for(
     if not isinstance(data, Dataset | Files):
         check_option("data set", data, dataset_names())
     key = data.name if isinstance(data, Dataset) else data
-    return replace(config, **with_implied(settings)) if config else preset(key, **settings)
+    return config.replace(**settings) if config else preset(key, **settings)
 
 
 def prepare(data: str | Files | Dataset, config: Config) -> Dataset:
@@ -132,7 +131,7 @@ def prepare(data: str | Files | Dataset, config: Config) -> Dataset:
         data = read_dataset(data, config.max_rank)
     dataset = data if isinstance(data, Dataset) else load_dataset(data, config.max_rank)
     check_suits(config.model, dataset.task.examples, dataset.name)
-    return dataset.normalized(config.feature_norm) if config.normalize_features else dataset
+    return dataset if config.feature_norm == "none" else dataset.normalized(config.feature_norm)
 
 
 def train_split(
@@ -165,7 +164,7 @@ def fit_split(
     seed = derive_seed(config.seed, index)
     with seeded(seed, torch.device("cpu")):
         model = build_model(config, dataset.in_channels, dataset.task.target.n_outputs)
-    config = replace(config, seed=seed)
+    config = config.replace(seed=seed)
     return model, fit_task(model, dataset.task, split, config, callback, checkpoint)
 
 

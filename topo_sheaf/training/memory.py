@@ -1,7 +1,6 @@
 """Refusing a run that cannot fit in memory, before anything is allocated for it."""
 
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 import psutil
@@ -9,7 +8,7 @@ import torch
 
 from topo_sheaf.tasks.task import Task
 from topo_sheaf.training.config import Config
-from topo_sheaf.training.models import build_model, idle_settings
+from topo_sheaf.training.models import active_settings, build_model
 from topo_sheaf.training.steps import LARGE_TO_TRAIN
 
 #: With more outputs for each example than the first, all examples may have the second in all.
@@ -40,7 +39,7 @@ def check_memory(task: Task, config: Config, jobs: int = 1, kept: int = 0) -> No
     if torch.device(config.device or "cpu").type == "cpu":
         numbers += jobs * _activations(task, config)
     needed = numbers * torch.get_default_dtype().itemsize + jobs * n_modules * _MODULE_BYTES
-    given = {name: getattr(config, name) for name in MAX_SIZES if name not in idle_settings(config)}
+    given = {name: size for name, size in active_settings(config).items() if name in MAX_SIZES}
     if needed > (limit := memory_limit()):
         sizes = ", ".join(f"{name}={size:,}" for name, size in given.items())
         remedy = "Make the model smaller"
@@ -64,29 +63,28 @@ def _model_size(task: Task, config: Config) -> tuple[int, int]:
 
     def size(n_layers: int) -> tuple[int, int]:
         with torch.device("meta"):
-            shallow = replace(config, n_layers=n_layers)
+            shallow = config.replace(n_layers=n_layers)
             model = build_model(shallow, task.examples.features.shape[1], task.target.n_outputs)
         return sum(weight.numel() for weight in model.parameters()), len([*model.modules()])
 
-    if config.n_layers <= 3:
-        return size(config.n_layers)
-    (weights, modules), (more_weights, more_modules), rest = size(2), size(3), config.n_layers - 2
+    if (depth := config.model_settings.get("n_layers", 1)) <= 3:
+        return size(depth)
+    (weights, modules), (more_weights, more_modules), rest = size(2), size(3), depth - 2
     return weights + rest * (more_weights - weights), modules + rest * (more_modules - modules)
 
 
 def _activations(task: Task, config: Config) -> int:
     """Count the numbers that one step keeps for its backward pass."""
-    idle, (n_nodes, n_edges) = idle_settings(config), task.examples.complex.shape[:2]
+    settings, (n_nodes, n_edges) = active_settings(config), task.examples.complex.shape[:2]
+    states, depth = n_nodes * config.hidden_channels, settings.get("n_layers", 1)
     outputs = len(task.examples) * task.target.n_outputs
     if config.batch_size is not None:  # Only validation sees the whole graph.
-        return outputs + 2 * n_nodes * config.hidden_channels
-    steps = config.n_layers * (1 if "degree" in idle else max(1, config.degree // _STATES))
-    total = _OUTPUTS * outputs + _STATES * steps * n_nodes * config.hidden_channels
-    if "maps" not in idle and config.chunk_size is None and n_edges <= LARGE_TO_TRAIN:
-        entries = {"identity": 0, "diagonal": config.stalk_dim}.get(
-            config.maps, config.stalk_dim**2
-        )
-        total += _MAPS * config.n_layers * n_edges * entries
+        return outputs + 2 * states
+    total = _OUTPUTS * outputs + depth * max(_STATES, settings.get("degree") or 0) * states
+    if config.chunk_size is None and n_edges <= LARGE_TO_TRAIN:
+        d = settings.get("stalk_dim", 0)
+        entries = {"diagonal": d, "orthogonal": d * d, "general": d * d}
+        total += _MAPS * depth * n_edges * entries.get(settings.get("maps", ""), 0)
     return total
 
 

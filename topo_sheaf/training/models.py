@@ -1,49 +1,16 @@
 """From a config to a model."""
 
-import inspect
-from dataclasses import fields
-from pkgutil import resolve_name
+from typing import Any
 
 from torch import nn
 
-from topo_sheaf._checks import check_option
+from topo_sheaf.nn.registry import MODELS, model_class, model_settings
 from topo_sheaf.tasks.task import Examples
-from topo_sheaf.training.config import MODELS, Config, ModelConfig
+from topo_sheaf.training.config import Config
 
 # What ``input_dropout=None`` means. Many features, such as words, overfit without dropout, while
 # a table's few columns are each needed.
 WIDE, WIDE_DROPOUT = 100, 0.6
-
-
-def _settings_taken(model: str) -> set[str]:
-    check_option("model", model, MODELS)
-    constructor, options, without, _ = MODELS[model]
-    return {*inspect.signature(resolve_name(constructor)).parameters, *options} - {*without}
-
-
-def unused_settings(model: str) -> set[str]:
-    """Name the fields of `ModelConfig` that the model called `model` has no use for."""
-    return {field.name for field in fields(ModelConfig)} - _settings_taken(model)
-
-
-def idle_settings(config: Config) -> set[str]:
-    """Act as `unused_settings`, and add those of sheaves that no layer of a mixed model takes."""
-    unused = unused_settings(config.model)
-    if config.model != "mixed":
-        return unused
-    from topo_sheaf.interop.layers import settings_taken
-
-    return unused | ({"maps", "stalk_dim", "fixed"} - settings_taken(config.layers))
-
-
-def check_suits(model: str, examples: Examples, holder: str) -> None:
-    """Raise unless the model called `model` makes predictions for this kind of example."""
-    if MODELS[model].task != examples.kind:
-        suitable = ", ".join(repr(k) for k, entry in MODELS.items() if entry.task == examples.kind)
-        raise ValueError(
-            f"{holder} needs a prediction for each {examples.kind}, but the model {model!r} makes "
-            f"one for each {MODELS[model].task}. For this data, train one of: {suitable}."
-        )
 
 
 def build_model(config: Config, in_channels: int, out_channels: int) -> nn.Module:
@@ -54,9 +21,38 @@ def build_model(config: Config, in_channels: int, out_channels: int) -> nn.Modul
     >>> type(build_model(Config(model="hsn"), in_channels=8, out_channels=2)).__name__
     'HSN'
     """
-    constructor = resolve_name(MODELS[config.model].constructor)
-    taken = _settings_taken(config.model)
-    settings = {name: value for name, value in vars(config).items() if name in taken}
+    taken = model_settings(config.model)
+    settings = {name: value for name, value in config.to_dict().items() if name in taken}
     if settings.get("input_dropout", 0) is None:
         settings["input_dropout"] = WIDE_DROPOUT if in_channels >= WIDE else 0.0
-    return constructor(in_channels=in_channels, out_channels=out_channels, **settings)
+    return model_class(config.model)(in_channels=in_channels, out_channels=out_channels, **settings)
+
+
+def active_settings(config: Config) -> dict[str, Any]:
+    """Return the model's settings that have an effect.
+
+    A model whose layers are themselves a setting names the others in its method `idle_settings`.
+    """
+    settings = config.model_settings
+    idle = getattr(model_class(config.model), "idle_settings", lambda _: ())(settings)
+    return {name: value for name, value in settings.items() if name not in idle}
+
+
+def stalk_size(config: Config) -> int:
+    """Count the learned and the fixed dimensions of a stalk. A model without stalks has 1."""
+    settings = config.model_settings
+    return settings.get("stalk_dim", 1) + len(settings.get("fixed", ()))
+
+
+def check_suits(model: str, examples: Examples, holder: str) -> None:
+    """Raise unless the model called `model` makes predictions for this kind of example."""
+    if _task_of(model) != examples.kind:
+        suitable = ", ".join(repr(other) for other in MODELS if _task_of(other) == examples.kind)
+        raise ValueError(
+            f"{holder} needs a prediction for each {examples.kind}, but the model {model!r} makes "
+            f"one for each {_task_of(model)}. For this data, train one of: {suitable}."
+        )
+
+
+def _task_of(model: str) -> str:
+    return getattr(model_class(model), "task", "node")

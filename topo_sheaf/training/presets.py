@@ -3,15 +3,15 @@
 import functools
 import math
 import tomllib
-from dataclasses import fields, replace
 from importlib import resources
 from typing import Any
 
 from topo_sheaf._checks import check_option
 from topo_sheaf.data.catalog import dataset_names
 from topo_sheaf.data.files import Files
-from topo_sheaf.training.config import Config, with_implied
-from topo_sheaf.training.models import unused_settings
+from topo_sheaf.nn.registry import model_settings
+from topo_sheaf.training.config import RUN_SETTINGS, Config, setting_kind, settings_of
+from topo_sheaf.training.models import stalk_size
 
 Settings = dict[str, Any]
 
@@ -22,6 +22,8 @@ OWN_DATA: Settings = {
     "weight_decay": 1e-3,
     "select_by": "both",  # A few validation nodes are soon all right, by luck.
 }
+#: The default models for a list of layers, and for files that list their simplices.
+STACK_MODEL, SIMPLICES_MODEL = "mixed", "sheaf_hsn"
 
 
 @functools.cache
@@ -45,7 +47,7 @@ def preset(dataset: str | Files, name: str | None = None, /, **overrides: Any) -
         Which of its presets to start from. By default it is the first with the `model` asked
         for, and if possible with the `maps` asked for. The default model is the first preset's.
     **overrides
-        Fields of `Config`. A new `stalk_dim` or `fixed` keeps the number of channels in each
+        Settings of `Config`. A new `stalk_dim` or `fixed` keeps the number of channels in each
         stalk dimension, unless `hidden_channels` is given too.
 
     Examples
@@ -54,33 +56,38 @@ def preset(dataset: str | Files, name: str | None = None, /, **overrides: Any) -
     >>> config.maps, config.n_layers, config.hidden_channels
     ('orthogonal', 4, 80)
     """
-    for key in overrides:
-        check_option("setting", key, [field.name for field in fields(Config)])
     if "layers" in overrides:
-        overrides.setdefault("model", "mixed")
-    overrides = with_implied(overrides)
+        overrides.setdefault("model", STACK_MODEL)
     if isinstance(dataset, Files):
         if dataset.simplices is not None:
-            overrides.setdefault("model", "sheaf_hsn")  # One that reads them.
+            overrides.setdefault("model", SIMPLICES_MODEL)
         dataset = dataset.name
     chosen = _choose(dataset, name, overrides)
     model = (chosen | overrides).get("model", Config.model)
-    unused = unused_settings(model)
-    if refused := sorted(unused & set(overrides)):
+    if refused := sorted(overrides.keys() - {*settings_of(model), *RUN_SETTINGS}):
+        for key in refused:
+            setting_kind(key, model)  # Raises if no model has it.
         whose = "" if "model" in overrides else f" of {dataset}'s preset"
         raise ValueError(
             f"The model {model!r}{whose} does not take {' or '.join(refused)}: "
             "leave that out, or choose another model, such as --model nsd."
         )
     own = {} if dataset in dataset_names() else OWN_DATA
-    base = Config(**own | tables()["defaults"].get(model, {}) | chosen)
-    config = replace(base, **overrides)
-    if "hidden_channels" not in overrides and _stalk_size(config) != _stalk_size(base):
-        channels = base.hidden_channels // _stalk_size(base) * _stalk_size(config)
-        if model == "mixed":  # Some of its layers have no fixed dimensions.
-            channels += -channels % math.lcm(config.stalk_dim, _stalk_size(config))
-        config = replace(config, hidden_channels=channels)
+    base = Config(**own | model_defaults(model) | chosen)
+    config = base.replace(**overrides)
+    if "hidden_channels" not in overrides and stalk_size(config) != stalk_size(base):
+        channels = base.hidden_channels // stalk_size(base) * stalk_size(config)
+        if "layers" in config.model_settings:  # Some of them have no fixed dimensions.
+            channels += -channels % math.lcm(config.stalk_dim, stalk_size(config))
+        config = config.replace(hidden_channels=channels)
     return config
+
+
+def model_defaults(model: str) -> Settings:
+    """Return what lies under every preset of a model: its own depth and rank, and its table."""
+    declared = model_settings(model)
+    own = {name: declared[name].default for name in ("n_layers", "max_rank") if name in declared}
+    return {"model": model} | own | tables()["defaults"].get(model, {})
 
 
 def _choose(dataset: str, name: str | None, overrides: Settings) -> Settings:
@@ -94,7 +101,3 @@ def _choose(dataset: str, name: str | None, overrides: Settings) -> Settings:
     model = overrides.get("model", next(iter(presets.values()), {}).get("model"))
     suitable = [settings for settings in presets.values() if settings["model"] == model]
     return max(suitable, key=lambda each: each.get("maps") == overrides.get("maps"), default={})
-
-
-def _stalk_size(config: Config) -> int:
-    return config.stalk_dim + len(config.fixed)

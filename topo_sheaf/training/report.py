@@ -12,7 +12,7 @@ from topo_sheaf.tasks.metrics import Metric
 from topo_sheaf.tasks.task import Details
 from topo_sheaf.training.config import Config
 from topo_sheaf.training.fitting import History
-from topo_sheaf.training.models import idle_settings, unused_settings
+from topo_sheaf.training.models import active_settings
 
 
 @dataclass(frozen=True)
@@ -107,12 +107,11 @@ class Report:
     @property
     def title(self) -> str:
         """The model's name, with its kind of maps if it has any."""
-        has_maps = "maps" not in idle_settings(self.config)
+        has_maps = "maps" in active_settings(self.config)
         return f"{self.config.model}, {self.config.maps} maps" if has_maps else self.config.model
 
     def to_dict(self) -> dict[str, Any]:
         """Return the figures and the settings that applied, ready for JSON."""
-        unused = unused_settings(self.config.model)
         return {
             "dataset": self.dataset.name,
             "model": self.config.model,
@@ -126,7 +125,7 @@ class Report:
             "read": self.dataset.read and self.dataset.read.to_dict(),
             "seconds": self.seconds,
             "splits": [result.to_dict() for result in self.splits],
-            "config": {key: value for key, value in vars(self.config).items() if key not in unused},
+            "config": self.config.to_dict(),
             "control": self.control and self.control.to_dict(),
         }
 

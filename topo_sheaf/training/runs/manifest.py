@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -13,16 +12,17 @@ from topo_sheaf._files import RUN_FORMAT, write_json
 from topo_sheaf._tensor_files import Format, checksum, text_tensor
 from topo_sheaf.core.node_data import plain
 from topo_sheaf.core.state import to_tensors
+from topo_sheaf.nn.registry import MODELS
 from topo_sheaf.tasks.classes import METRICS, Classes
 from topo_sheaf.tasks.splits import PARTS
 from topo_sheaf.tasks.task import Target
-from topo_sheaf.training.config import MODELS, Config
-from topo_sheaf.training.models import unused_settings
+from topo_sheaf.training.config import Config
+from topo_sheaf.training.config_files import changed_settings, upgraded
 
 if TYPE_CHECKING:
     from topo_sheaf.data.dataset import Dataset
 
-RUN = Format(RUN_FORMAT, 1, "run", "topo-sheaf train --out", "train into a new folder")
+RUN = Format(RUN_FORMAT, 2, "run", "topo-sheaf train --out", "train into a new folder")
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Manifest:
     fingerprint : str
         A hash of the complex, ids, features, labels, splits, metric and loss.
     config : dict
-        The fields of `Config` that the model uses, but for the device.
+        The settings of `Config` but for the device, as they are stored. See `settings`.
     n_splits, in_channels, max_rank : int
         `max_rank` is that of the complex trained on.
     class_names : list
@@ -61,7 +61,7 @@ class Manifest:
             dataset=dataset.name,
             fingerprint=_fingerprint(dataset),
             metric=str(dataset.metric),
-            config=_settings(config),
+            config={k: plain(value) for k, value in config.to_dict().items() if k != "device"},
             n_splits=config.splits or len(dataset.splits),
             in_channels=dataset.in_channels,
             max_rank=dataset.complex.max_rank,
@@ -85,8 +85,8 @@ class Manifest:
             raise RUN.damaged(path, f"it lacks {error}") from error
         if manifest.digest != content.get("sha256"):
             raise RUN.damaged(path, "its content does not match its checksum")
-        unknown = {*manifest.config}.difference(field.name for field in fields(Config))
-        if unknown := unknown | {manifest.config["model"]}.difference(MODELS):
+        model, stored = manifest.config["model"], upgraded(manifest.config)
+        if unknown := stored.keys() - Config(model=model).to_dict() if model in MODELS else {model}:
             raise ValueError(
                 f"{path} uses {', '.join(sorted(unknown))}, which this topo_sheaf does not know. "
                 "A newer one wrote it: upgrade topo_sheaf."
@@ -104,6 +104,11 @@ class Manifest:
         return hashlib.sha256(json.dumps(vars(self), sort_keys=True).encode()).hexdigest()
 
     @property
+    def settings(self) -> Config:
+        """The run's config, whichever format version stored it."""
+        return Config(**upgraded(self.config))
+
+    @property
     def target(self) -> Target:
         """What the run predicts, for decoding its outputs."""
         return Classes(self.class_names, METRICS[self.metric])
@@ -118,25 +123,6 @@ class Manifest:
         elif (self.fingerprint, self.schema) != (other.fingerprint, other.schema):
             changed.append(f"other data, from {self.dataset}")
         return changed
-
-
-def changed_settings(stored: Mapping[str, Any], given: Mapping[str, Any]) -> list[str]:
-    """Describe each of the `given` settings that a stored run or study had otherwise.
-
-    One that was not stored is newer than the file, and what ran then is its default now.
-
-    Examples
-    --------
-    >>> changed_settings({"lr": 0.1}, {"lr": 0.1, "clip": 1.0, "schedule": "constant"})
-    ['clip None, not 1.0']
-    """
-    old, new = json.loads(json.dumps([{**vars(Config()), **stored}, dict(given)]))
-    return [f"{key} {old[key]!r}, not {value!r}" for key, value in new.items() if old[key] != value]
-
-
-def _settings(config: Config) -> dict[str, Any]:
-    left_out = {"device", *unused_settings(config.model)}
-    return {key: plain(value) for key, value in vars(config).items() if key not in left_out}
 
 
 def _fingerprint(dataset: Dataset) -> str:

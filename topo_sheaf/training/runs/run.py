@@ -64,7 +64,7 @@ class Run:
     @property
     def config(self) -> Config:
         """The settings of the run."""
-        return Config(**self.manifest.config)
+        return self.manifest.settings
 
     def predict(
         self,
@@ -123,8 +123,8 @@ class Run:
                 f"The run takes {self.manifest.in_channels} features a node, but the data has "
                 f"{width}: give features like those it was trained on."
             )
-        config = self.config
-        return examples.normalized(config.feature_norm) if config.normalize_features else examples
+        norm = self.config.feature_norm
+        return examples if norm == "none" else examples.normalized(norm)
 
     def _read(self, data: GraphFiles | Complex | Dataset | str | None) -> Complex | Dataset:
         saved, max_rank = self.manifest.schema, self.manifest.max_rank
@@ -171,7 +171,7 @@ def load_run(folder: str | os.PathLike[str]) -> Run:
         If a file is damaged, or newer than this version of topo_sheaf.
     """
     saved = RunFolder.open(folder)
-    count, config = saved.manifest.n_splits, Config(**saved.manifest.config)
+    count, config = saved.manifest.n_splits, saved.manifest.settings
     finished = (saved.path / METRICS).exists()
     present = [index for index in range(count) if saved.file(index).exists()]
     if len(present) < count:

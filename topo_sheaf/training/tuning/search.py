@@ -1,7 +1,5 @@
 """Searching for settings with Optuna, on validation scores alone."""
 
-from __future__ import annotations
-
 import json
 import math
 import os
@@ -11,35 +9,23 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from topo_sheaf._checks import check_count
 from topo_sheaf._files import is_run_file, run_around, write_json
 from topo_sheaf.data.dataset import Dataset
 from topo_sheaf.data.files import Files
-from topo_sheaf.training.config import Config, with_implied
+from topo_sheaf.training.config import Config
 from topo_sheaf.training.distributed import world_size
 from topo_sheaf.training.experiment import config_for, prepare, share_cores
 from topo_sheaf.training.memory import check_memory
-from topo_sheaf.training.models import idle_settings
+from topo_sheaf.training.models import active_settings
 from topo_sheaf.training.runs.manifest import Manifest
-from topo_sheaf.training.runtime import derive_seed, find_device, threads
-from topo_sheaf.training.tuning.spaces import Space, draw, feasible, read_space, search_space
-from topo_sheaf.training.tuning.trials import (
-    OUTCOMES,
-    OutOfTime,
-    Pruned,
-    Trial,
-    Tuning,
-    validation_score,
-)
-
-if TYPE_CHECKING:
-    import optuna
+from topo_sheaf.training.runtime import find_device, threads
+from topo_sheaf.training.tuning.results import Tuning
+from topo_sheaf.training.tuning.spaces import Space, feasible, read_space, search_space
 
 SPLITS = 3
-# Settings that do not go together, a diverging loss, and lack of memory (RuntimeError in torch).
-_TRIAL_ERRORS = (ValueError, FloatingPointError, MemoryError, RuntimeError)
 
 
 def tune(
@@ -80,7 +66,7 @@ def tune(
     progress : bool
         Print a line on stderr for each trial.
     **settings
-        Fields of `Config` to hold fixed. `splits` is how many splits a trial trains on, by
+        Settings of `Config` to hold fixed. `splits` is how many splits a trial trains on, by
         default up to three.
 
     Examples
@@ -90,14 +76,16 @@ def tune(
     ('diagonal', 2)
     """
     deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+    # Only these two need Optuna.
     from topo_sheaf.training.tuning.studies import open_study
+    from topo_sheaf.training.tuning.trials import read_trials, run_trial
 
     check_count("trials", trials)
     if timeout is not None and not timeout > 0:
         raise ValueError(f"timeout must be a positive number of seconds, but got {timeout!r}.")
     n_splits = settings.pop("splits", None)
     base = config_for(data, config, settings)
-    dataset = prepare(data, replace(base, normalize_features=False))
+    dataset = prepare(data, base.replace(feature_norm="none"))
     check_memory(dataset.task, base)
     searched = _space(space, base, settings)
     n_splits = _check_job(dataset, base, n_splits)
@@ -109,22 +97,23 @@ def tune(
     metric = dataset.task.target.metric
     # As in `train`, so that it repeats the best trial's score.
     _, n_threads = share_cores(dataset, find_device(base.device or "cpu"), jobs=1, n_tasks=1)
-    with open_study(storage, empty.study, setup, metric) as opened, threads(n_threads):
-        path = None if out is None else _check_out(Path(out).expanduser(), opened)
+    opening = open_study(storage, empty.study, setup, metric, is_default_space=space is None)
+    with opening as (opened, searched), threads(n_threads):
+        result = replace(empty, trials=read_trials(opened))
+        path = None if out is None else _check_out(Path(out).expanduser(), result)
         while True:
-            result = replace(empty, trials=tuple(map(Trial.of, opened.get_trials(deepcopy=False))))
             if path and result.ranking:
                 write_json(path, result.to_dict())
-            left = trials - sum(result.counts[outcome] for outcome in OUTCOMES)
+            ended = [trial for trial in result.trials if trial.outcome != "unfinished"]
             limit = deadline if result.ranking else math.inf
-            if left <= 0 or time.monotonic() > limit:
+            if len(ended) >= trials or time.monotonic() > limit:
                 break
             # If the first trial's worker was killed, the base config gets the last one.
-            tried = any(not t.settings and t.outcome in OUTCOMES for t in result.trials)
-            space_now = {} if left == 1 and not tried else searched
-            done = _run_trial(opened, dataset, base, space_now, n_splits, limit)
+            is_base = len(ended) == trials - 1 and all(trial.settings for trial in ended)
+            number = run_trial(opened, dataset, base, {} if is_base else searched, n_splits, limit)
+            result = replace(empty, trials=read_trials(opened))
             if progress:
-                print(done, file=sys.stderr, flush=True)
+                print(result.trials[number], file=sys.stderr, flush=True)
     if not result.ranking:
         errors = [trial.error for trial in result.trials if trial.error]
         raise RuntimeError(f"No trial is complete. The last error was: {errors[-1]}")
@@ -133,9 +122,8 @@ def tune(
 
 def _space(given: Any, base: Config, held: Mapping[str, Any]) -> Space:
     if given is None:
-        space = feasible(
-            search_space(base.model, {*with_implied(held), *idle_settings(base)}), base
-        )
+        idle = base.model_settings.keys() - active_settings(base).keys()
+        space = feasible(search_space(base.model, {*held, *idle}), base)
     else:
         space = read_space(given, base.model)
     if both := sorted(space.keys() & held):
@@ -157,7 +145,7 @@ def _check_job(dataset: Dataset, base: Config, n_splits: int | None) -> int:
     return n_splits
 
 
-def _check_out(path: Path, study: optuna.Study) -> Path:
+def _check_out(path: Path, result: Tuning) -> Path:
     """Allow a file to be replaced only by a study that has its best trial, and so loses nothing."""
     if is_run_file(path.resolve().name) and (run := run_around(path)) == path.resolve().parent:
         raise FileExistsError(f"{path} belongs to the run in {run}: choose another --out.")
@@ -165,39 +153,10 @@ def _check_out(path: Path, study: optuna.Study) -> Path:
         return path
     with suppress(ValueError, LookupError, TypeError, IsADirectoryError):
         saved = json.loads(path.read_bytes())
-        best = Trial.of(study.get_trials(deepcopy=False)[saved["best_trial"]])
-        if saved["study"] == study.study_name and saved["val_mean"] == best.val_mean:
+        best = result.trials[saved["best_trial"]]
+        if saved["study"] == result.study and saved["val_mean"] == best.val_mean:
             return path
     raise FileExistsError(
         f"{path} exists, and is not this study's result: delete it, or choose another --out. "
         "Only a study with --storage resumes."
     )
-
-
-def _run_trial(
-    study: optuna.Study, dataset: Dataset, base: Config, space: Space, n_splits: int, limit: float
-) -> Trial:
-    from optuna.samplers import TPESampler
-    from optuna.trial import TrialState
-
-    trial = study.ask()
-    # Seeded by the trial, so that workers differ and a resumed study goes on as it would have.
-    study.sampler = TPESampler(seed=derive_seed(base.seed, trial.number), multivariate=False)
-    score, state = None, TrialState.FAIL
-    try:
-        config = draw(trial, space, base) if trial.number else base
-        names = [k for k, v in vars(config).items() if k in trial.params or v != getattr(base, k)]
-        trial.set_user_attr("settings", {name: getattr(config, name) for name in names})
-        score, state = (
-            validation_score(trial, dataset, config, n_splits, limit),
-            TrialState.COMPLETE,
-        )
-    except Pruned:
-        state = TrialState.PRUNED
-    except OutOfTime:
-        pass
-    except _TRIAL_ERRORS as error:
-        trial.set_user_attr("error", str(error).partition("\n")[0] or type(error).__name__)
-    finally:
-        record = study.tell(trial, score, state)
-    return Trial.of(record)

@@ -25,7 +25,8 @@ from sqlalchemy import URL, make_url
 from sqlalchemy.exc import ArgumentError, SQLAlchemyError
 
 from topo_sheaf.tasks.metrics import Metric
-from topo_sheaf.training.runs.manifest import changed_settings
+from topo_sheaf.training.config_files import changed_settings, upgraded
+from topo_sheaf.training.tuning.spaces import Space
 
 Storage = str | os.PathLike[str] | None
 
@@ -37,10 +38,11 @@ _JOURNAL_START = b'{"op_code"'
 
 @contextmanager
 def open_study(
-    storage: Storage, name: str, setup: dict[str, Any], metric: Metric
-) -> Iterator[optuna.Study]:
+    storage: Storage, name: str, setup: dict[str, Any], metric: Metric, is_default_space: bool
+) -> Iterator[tuple[optuna.Study, Space]]:
     """Create or join the study called `name`, unless it was begun with another `setup`.
 
+    It comes with its search space: a study keeps its own if the default choices have changed.
     A failure of the database, here or in the block, becomes an OSError without the password.
     """
     with ExitStack() as stack:
@@ -54,8 +56,7 @@ def open_study(
                 direction="maximize" if metric.higher_is_better else "minimize",
                 load_if_exists=True,
             )
-            _agree(study, json.loads(json.dumps(setup)))
-            yield study
+            yield study, _agreed_space(study, json.loads(json.dumps(setup)), is_default_space)
             return
         except (SQLAlchemyError, optuna.exceptions.StorageInternalError) as error:
             reason = _without_secrets(error, str(storage))
@@ -120,7 +121,12 @@ def _without_secrets(error: BaseException, url: str) -> str:
     return text
 
 
-def _agree(study: optuna.Study, setup: dict[str, Any]) -> None:
+def stored_norm(study: optuna.Study) -> str:
+    """Return the norm that `normalize_features` switches on, if the study has that setting."""
+    return study.user_attrs[SETUP]["config"].get("feature_norm", "l1")
+
+
+def _agreed_space(study: optuna.Study, setup: dict[str, Any], is_default_space: bool) -> Space:
     """Record the data, settings and space, or refuse to mix in scores that do not compare."""
     is_new = not study.get_trials(deepcopy=False)
     if is_new and SETUP not in study.user_attrs:
@@ -134,9 +140,10 @@ def _agree(study: optuna.Study, setup: dict[str, Any]) -> None:
         changes = [f"other data or another metric, from {saved['dataset']}"]
     else:
         changes = changed_settings(saved["config"], setup["config"])
-        changes = changes or ["another search space"] * (saved["space"] != setup["space"])
-    if changes:
-        raise ValueError(
-            f"The study {study.study_name!r} has {'; '.join(changes)}. Repeat its command to "
-            "resume it, or give this one another name with --study."
-        )
+        space, given = upgraded(saved["space"], stored_norm(study)), setup["space"]
+        if not changes and (space.keys() == given.keys() if is_default_space else space == given):
+            return space
+    raise ValueError(
+        f"The study {study.study_name!r} has {'; '.join(changes) or 'another search space'}. "
+        "Repeat its command to resume it, or give this one another name with --study."
+    )

@@ -1,39 +1,75 @@
-"""One trial of a search, and the results of all of them."""
-
-from __future__ import annotations
+"""Running one trial of a study, and reading back those that have run."""
 
 import time
-from collections import Counter
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
 
+import optuna
 import torch
+from optuna.trial import TrialState
 
 from topo_sheaf.data.dataset import Dataset
-from topo_sheaf.tasks.task import Details
 from topo_sheaf.training.config import Config
+from topo_sheaf.training.config_files import upgraded
 from topo_sheaf.training.experiment import fit_split, prepare
 from topo_sheaf.training.fitting import Epoch, score_part
 from topo_sheaf.training.memory import check_memory
-from topo_sheaf.training.report import beats, comparison
+from topo_sheaf.training.runtime import derive_seed
+from topo_sheaf.training.tuning.results import Trial
+from topo_sheaf.training.tuning.spaces import Space, draw
+from topo_sheaf.training.tuning.studies import stored_norm
 
-if TYPE_CHECKING:
-    import optuna
-
-#: What a trial that counts towards `trials` has come to. Any other is running, or was stopped.
-OUTCOMES = ("complete", "pruned", "failed")
 _CHECKS = 8  # The steps that one split takes among the pruner's.
+# Settings that do not go together, a diverging loss, and lack of memory (RuntimeError in torch).
+_TRIAL_ERRORS = (ValueError, FloatingPointError, MemoryError, RuntimeError)
+_OUTCOMES = {TrialState.COMPLETE: "complete", TrialState.PRUNED: "pruned"}
 
 
-class Pruned(Exception):
-    """The trial is behind the others."""
-
-
-class OutOfTime(Exception):
+class _OutOfTime(Exception):
     """The search's time is spent."""
 
 
-def validation_score(
+def read_trials(study: optuna.Study) -> tuple[Trial, ...]:
+    """Return the trials of every worker, in order."""
+    norm = stored_norm(study)
+
+    def read(record: optuna.trial.FrozenTrial) -> Trial:
+        notes = record.user_attrs
+        outcome = "failed" if "error" in notes else _OUTCOMES.get(record.state, "unfinished")
+        score = record.value if outcome == "complete" else None
+        settings = upgraded(notes.get("settings", {}), norm)
+        return Trial(
+            record.number, outcome, score, settings, notes.get("error"), notes.get("tally")
+        )
+
+    return tuple(map(read, study.get_trials(deepcopy=False)))
+
+
+def run_trial(
+    study: optuna.Study, dataset: Dataset, base: Config, space: Space, n_splits: int, limit: float
+) -> int:
+    """Draw settings, train with them until the time `limit`, and return the trial's number."""
+    trial = study.ask()
+    # Seeded by the trial, so that workers differ and a resumed study goes on as it would have.
+    seed = derive_seed(base.seed, trial.number)
+    study.sampler = optuna.samplers.TPESampler(seed=seed, multivariate=False)
+    score, state = None, TrialState.FAIL
+    try:
+        config, start = draw(trial, space, base) if trial.number else base, base.to_dict()
+        drawn = {k: v for k, v in config.to_dict().items() if k in trial.params or v != start[k]}
+        trial.set_user_attr("settings", drawn)
+        score = _validation_score(trial, dataset, config, n_splits, limit)
+        state = TrialState.COMPLETE
+    except optuna.TrialPruned:
+        state = TrialState.PRUNED
+    except _OutOfTime:
+        pass
+    except _TRIAL_ERRORS as error:
+        trial.set_user_attr("error", str(error).partition("\n")[0] or type(error).__name__)
+    finally:
+        study.tell(trial, score, state)
+    return trial.number
+
+
+def _validation_score(
     trial: optuna.Trial, dataset: Dataset, config: Config, n_splits: int, deadline: float
 ) -> float:
     """Train on the first `n_splits` splits, and return the mean validation score.
@@ -52,13 +88,13 @@ def validation_score(
     def check(step: int) -> None:
         trial.report((sum(scores) + best) / n_splits, len(scores) * _CHECKS + step)
         if trial.should_prune():
-            raise Pruned
+            raise optuna.TrialPruned
 
     def watch(epoch: Epoch) -> None:
         nonlocal best
         best = max(best, epoch.val_score, key=merit) if epoch.number > 1 else epoch.val_score
         if time.monotonic() > deadline:
-            raise OutOfTime
+            raise _OutOfTime
         if epoch.number in checks:
             check(checks[epoch.number])
 
@@ -71,131 +107,3 @@ def validation_score(
         tallies.append(score_part(model, task, task.splits[index], "val", config.chunk_size)[1])
     trial.set_user_attr("tally", torch.stack(tallies).sum(0).tolist())
     return sum(scores) / n_splits
-
-
-@dataclass(frozen=True)
-class Trial:
-    """A trial's number, outcome, mean validation score in percent, and settings.
-
-    The outcome is "complete", "pruned", "failed", or "unfinished" for one that is running or was
-    stopped. Only a complete trial has a score, and only a failed one an error. `tally` has the
-    sums behind the per-class figures.
-    """
-
-    number: int
-    outcome: str
-    val_mean: float | None
-    settings: dict[str, Any]
-    error: str | None = None
-    tally: list[Any] | None = field(default=None, repr=False)
-
-    @classmethod
-    def of(cls, trial: optuna.trial.FrozenTrial) -> Trial:
-        """Read Optuna's record."""
-        notes = trial.user_attrs
-        outcome = {"COMPLETE": "complete", "PRUNED": "pruned"}.get(trial.state.name, "unfinished")
-        outcome = "failed" if "error" in notes else outcome
-        score = trial.value if outcome == "complete" else None
-        settings = notes.get("settings", {})
-        return cls(trial.number, outcome, score, settings, notes.get("error"), notes.get("tally"))
-
-    def __str__(self) -> str:
-        result = self.outcome if self.val_mean is None else f"validation {self.val_mean:.2f}"
-        return f"trial {self.number}: {result}" + (f" ({self.error})" if self.error else "")
-
-
-@dataclass(frozen=True, repr=False)
-class Tuning:
-    """The trials of a study, from every worker.
-
-    Attributes
-    ----------
-    study : str
-    data : Dataset
-    base : dict
-        The settings that each trial's own are laid over.
-    n_splits : int
-        How many splits a trial trains on.
-    trials : tuple of Trial
-    """
-
-    study: str
-    data: Dataset
-    base: dict[str, Any]
-    n_splits: int
-    trials: tuple[Trial, ...] = ()
-
-    @property
-    def dataset(self) -> str:
-        """The name of the data set."""
-        return self.data.name
-
-    @property
-    def metric(self) -> str:
-        """The name of the score."""
-        return self.data.task.target.metric.name
-
-    @property
-    def baseline(self) -> float:
-        """The constant predictor's mean validation score."""
-        return self.data.task.baseline(self.n_splits, "val")
-
-    @property
-    def beats_baseline(self) -> bool:
-        """Whether the best trial scored better than the constant predictor."""
-        return beats(self.data.task.target.metric, self.best.val_mean or 0, self.baseline)
-
-    @property
-    def details(self) -> Details:
-        """Under "per_class", each class's validation figures in the best trial."""
-        tally = self.best.tally
-        return {} if tally is None else self.data.task.target.details(torch.tensor(tally))
-
-    @property
-    def ranking(self) -> list[Trial]:
-        """The complete trials, best first. Of equals, the earlier comes first."""
-        complete = [trial for trial in self.trials if trial.outcome == "complete"]
-        merit = self.data.task.target.metric.merit
-        return sorted(complete, key=lambda trial: -merit(trial.val_mean or 0))
-
-    @property
-    def best(self) -> Trial:
-        """The trial with the best mean validation score."""
-        return self.ranking[0]
-
-    @property
-    def config(self) -> Config:
-        """The best trial's settings, for `train`."""
-        return Config(**self.base | self.best.settings)
-
-    @property
-    def counts(self) -> Counter[str]:
-        """How many trials have each outcome."""
-        return Counter(trial.outcome for trial in self.trials)
-
-    def to_dict(self) -> dict[str, Any]:
-        """Return the best trial and the list of all, ready for JSON and for `read_config`."""
-        return {
-            "study": self.study,
-            "dataset": self.dataset,
-            "model": self.base["model"],
-            "metric": self.metric,
-            "val_mean": self.best.val_mean,
-            "baseline": self.baseline,
-            "beats_baseline": self.beats_baseline,
-            **self.details,
-            "read": self.data.read and self.data.read.to_dict(),
-            "n_splits": self.n_splits,
-            "best_trial": self.best.number,
-            "config": self.base | self.best.settings,
-            "trials": [
-                {k: v for k, v in vars(trial).items() if k != "tally"} for trial in self.trials
-            ],
-        }
-
-    def __repr__(self) -> str:
-        best = "no result"
-        if self.ranking:
-            beside = comparison(self.baseline, self.beats_baseline, self.details)
-            best = f"best validation {self.best.val_mean:.2f}, {beside}"
-        return f"Tuning({self.study}: {len(self.trials)} trials, {best})"
