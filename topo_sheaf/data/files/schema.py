@@ -12,7 +12,6 @@ from scipy import sparse
 
 from topo_sheaf.core.complex import Complex
 from topo_sheaf.core.domains.edge_lists import merge_edges
-from topo_sheaf.data.files import structural
 from topo_sheaf.data.files.drift import check_like_training
 from topo_sheaf.data.files.encoding import Category, Column, Number, encode_columns, fit_number
 from topo_sheaf.data.files.graph_tables import GraphTables, read_tables
@@ -20,7 +19,7 @@ from topo_sheaf.data.files.options import GraphFiles
 from topo_sheaf.data.files.sources import Headings
 from topo_sheaf.data.files.summary import Summary
 from topo_sheaf.data.files.tables import Table
-from topo_sheaf.lifting import MAX_CELLS, from_edges
+from topo_sheaf.lifting import MAX_CELLS, from_edges, structural
 from topo_sheaf.lifting.closure import closure
 from topo_sheaf.linalg.sparse import SPARSE_DENSITY
 
