@@ -15,7 +15,7 @@ from benchmarks.harness import Job, Timing, epoch, figure, steady, table
 from benchmarks.workloads import WORKLOADS, Workload
 from topo_sheaf.data import Dataset
 from topo_sheaf.nn.dropout import dropout
-from topo_sheaf.nn.network import Network
+from topo_sheaf.nn.models.network import Network
 from topo_sheaf.training.steps import model_inputs
 
 

@@ -54,6 +54,7 @@ MODULES = {
     "mlp": partial(nn.MLP, CHANNELS, 6, 3, dropout=0.5),
     "gcn": partial(ts.interop.GCN, CHANNELS, 6, 3, dropout=0.5),
 }
+MODELS = [name for name, build in MODULES.items() if issubclass(build.func, nn.Network)]
 
 
 def structure(module, cx):
@@ -145,6 +146,17 @@ def test_a_complex_must_fit_the_features_and_come_alone(module, features):
         module(features(7), cx)
     with pytest.raises(ValueError, match="leave out adjacenc"):
         module(features(), cx, cx.adjacency_matrix(0))
+
+
+@pytest.mark.parametrize("build", MODELS, indirect=True)
+def test_a_model_embeds_what_its_head_reads(module, features):
+    x, cx, read = features(), ts.lift(sample_graph()), []
+    module.readout.register_forward_pre_hook(lambda _, given: read.extend(given))
+    module(x, cx)
+    hidden = module.embed(x, cx)
+    shapes = {f"rank_{k}": (cx.shape[k], module.hidden_channels) for k in module.ranks}
+    assert {name: each.shape for name, each in hidden.items()} == shapes
+    assert_close(hidden["rank_0"], read[0])
 
 
 def test_the_signature_is_explicit_and_maps_can_be_read(build, module, features):

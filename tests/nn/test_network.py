@@ -4,7 +4,7 @@ from torch.nn.functional import elu
 from torch.testing import assert_close
 
 from topo_sheaf.nn.dropout import dropout
-from topo_sheaf.nn.network import Network
+from topo_sheaf.nn.models.network import Network
 
 LAYOUTS = [torch.Tensor.to_sparse, torch.Tensor.to_sparse_csr, torch.Tensor.clone]
 

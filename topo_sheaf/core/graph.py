@@ -132,7 +132,7 @@ class Graph(Incidence):
     def _matrix(
         self, kind: type[BlockPattern], listed: Sequence[Values], at_nodes: Sequence[Tensor]
     ) -> Operator:
-        parts = tuple(tuple(part.shape[:-1]) for part in listed)
+        parts = tuple(part.shape[:-1] for part in listed)
 
         def build() -> BlockPattern:
             places = tails_and_heads(self.ends) if kind.symmetric else (self.ends, self.opposite)

@@ -65,13 +65,13 @@ def laplacian_blocks(
 ) -> LaplacianBlocks:
     """Multiply out the normalised δᵀδ, for maps on a `Graph`."""
     scale, degrees = scale_and_degrees([maps], normalization, eps)
-    at_nodes, d = diagonal_blocks(scale, degrees).to(maps.blocks.dtype), maps.blocks.shape[-2]
     at_ends = None if scale is None else maps.incidence.from_faces(scale)
     at_edges = _off_diagonal(maps.blocks, maps.weight, at_ends, maps.orthogonal)
-    is_full = maps.blocks.ndim == 3
-    return LaplacianBlocks(
-        at_edges, blocks.as_full(at_nodes, d) if is_full else at_nodes.expand(d, -1)
-    )
+    at_nodes, d = diagonal_blocks(scale, degrees), at_edges.shape[0]
+    at_nodes = blocks.as_full(at_nodes, d) if at_edges.ndim == 3 else at_nodes.expand(d, -1)
+    if at_nodes.dtype != (dtype := maps.blocks.dtype):  # The normalisation needed float64.
+        return LaplacianBlocks(per_cell(Tensor.to)(at_edges, dtype), at_nodes.to(dtype))
+    return LaplacianBlocks(at_edges, at_nodes)
 
 
 @per_cell
@@ -79,15 +79,14 @@ def _off_diagonal(
     maps: Tensor, weight: Tensor | None, scale: Tensor | None, orthogonal: bool
 ) -> Tensor:
     """Return -w (F S)ᵀ at the tail times F S at the head, for each edge of weight w."""
-    dtype = maps.dtype
     if scale is not None and orthogonal:  # S is then a number, and joins the weight.
         both = torch.mul(*tails_and_heads(scale[0]))
         weight = both if weight is None else both * weight
     elif scale is not None:
-        maps = blocks.product(maps.to(scale.dtype), scale)
+        maps = blocks.product(maps.type_as(scale), scale)
     at_tails, at_heads = tails_and_heads(maps)
     at_tails = -at_tails if weight is None else at_tails * -weight
-    return blocks.product(blocks.transpose(at_tails), at_heads).to(dtype)
+    return blocks.product(blocks.transpose(at_tails), at_heads)
 
 
 def assemble(graph: Graph, parts: Sequence[LaplacianBlocks]) -> Operator:

@@ -57,12 +57,12 @@ class RestrictionMaps:
     def degrees(self) -> Tensor:
         """Return the diagonal blocks of MᵀM, where M is δ or δᵀ: one for each cell that M reads."""
         incidence = self.incidence
-        if self.orthogonal:
+        if not self.orthogonal:
+            squares = _squares(self.blocks, self.weight, self.adjoint)
+        elif self.weight is None:
             squares = incidence.ones(1, self.blocks.dtype)
         else:
-            squares = _squares(self.blocks, self.adjoint)
-        if self.weight is not None:
-            squares = _times_weight(squares, self.weight)
+            squares = _for_each(self.weight, incidence.listed(incidence.faces))
         return incidence.sum_at_cells(squares) if self.adjoint else incidence.sum_at_faces(squares)
 
     def scaled(self, scale: Tensor) -> "RestrictionMaps":
@@ -102,20 +102,21 @@ _times = per_cell(torch.mul)
 
 
 @per_cell
-def _times_weight(maps: Tensor, weight: Tensor) -> Tensor:
-    """Multiply by one weight for each of `maps`, or by one for each edge of a `Graph`."""
-    return maps * (weight if len(weight) == maps.shape[-1] else torch.cat([weight, weight]))
+def _for_each(weight: Tensor, listed: Tensor) -> Tensor:
+    """Return a row of weights by incidence, given those or one for each edge of a graph."""
+    return (weight if weight.shape[0] == listed.shape[-1] else torch.cat([weight, weight]))[None]
 
 
 @per_cell
 def _times_root(maps: Tensor, weight: Tensor) -> Tensor:
-    return _times_weight(maps, root(weight))
+    return maps * _for_each(root(weight), maps)
 
 
 @per_cell
-def _squares(maps: Tensor, adjoint: bool) -> Tensor:
+def _squares(maps: Tensor, weight: Tensor | None, adjoint: bool) -> Tensor:
     maps = blocks.transpose(maps) if adjoint else maps
-    return blocks.product(blocks.transpose(maps), maps)
+    squares = blocks.product(blocks.transpose(maps), maps)
+    return squares if weight is None else squares * _for_each(weight, maps)
 
 
 @per_cell

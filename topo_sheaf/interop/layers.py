@@ -13,7 +13,7 @@ from topo_sheaf.core.complex import Complex
 from topo_sheaf.interop import topomodelx
 from topo_sheaf.interop.matrices import Form
 from topo_sheaf.interop.wiring import Wiring, by_rank, parameters_of, wiring_by_name
-from topo_sheaf.nn.network import Network
+from topo_sheaf.nn.models.network import Network
 from topo_sheaf.nn.options import Maps
 
 if TYPE_CHECKING:

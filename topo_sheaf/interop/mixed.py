@@ -13,7 +13,7 @@ from topo_sheaf.interop.layers import Layer, settings_taken
 from topo_sheaf.interop.matrices import Matrices
 from topo_sheaf.interop.pooling import POOLS, Pool, pool_cells
 from topo_sheaf.interop.stack import Stack
-from topo_sheaf.nn.network import Network
+from topo_sheaf.nn.models.network import Network
 from topo_sheaf.nn.options import Fixed, Maps
 from topo_sheaf.nn.ranks import key
 
@@ -116,6 +116,11 @@ class MixedNetwork(Network):
     def sheaves(self, x_0: Tensor, cx: Complex) -> list["Sheaf"]:
         """Return the sheaf of each layer that has one. Call `eval` first to stop dropout."""
         return self.stack.sheaves(self.encode(x_0), cx)
+
+    def embed(self, x_0: Tensor, cx: Complex) -> dict[str, Tensor]:
+        """Return the hidden features after the stack, on each of `ranks`."""
+        xs = self.stack.run(self.encode(x_0), cx)[0]
+        return {key(rank): xs[rank] for rank in self.ranks}
 
     def forward(self, x_0: Tensor, cx: Complex | Matrices) -> Tensor:
         """Return logits, with a row for each node or, if pooling, for each complex.

@@ -6,6 +6,7 @@ it. A user's tensor can change, so it gets a memo from `memo_of`, and results go
 
 import weakref
 from collections.abc import Callable, Hashable, Sequence
+from itertools import repeat
 from typing import Any, TypeVar
 
 import torch
@@ -33,9 +34,14 @@ class Memo:
     def __init__(self) -> None:
         self._results: dict[Hashable, Any] = {}
 
-    @eager
     def __call__(self, key: Hashable, build: Callable[[], T]) -> T:
         """Return what `build` gave the first time that `key` was asked for."""
+        if torch.compiler.is_compiling() or key not in self._results:
+            return self._build(key, build)
+        return self._results[key]
+
+    @eager
+    def _build(self, key: Hashable, build: Callable[[], T]) -> T:
         if key not in self._results:
             # Tensors made in inference mode could not take part in later training.
             with torch.inference_mode(False):
@@ -52,9 +58,8 @@ class Memo:
         GPU that synchronizes with the host. Without `sync`, only the version is compared there.
         """
         copies, result = self._results.get(key, ((), None))
-        if len(copies) != len(tensors) or not all(
-            copy.matches(tensor, sync) for copy, tensor in zip(copies, tensors, strict=True)
-        ):
+        matches = map(_Snapshot.matches, copies, tensors, repeat(sync))
+        if len(copies) != len(tensors) or not all(matches):
             with torch.inference_mode(False):
                 result = build()
                 self._results[key] = [_Snapshot(tensor) for tensor in tensors], result

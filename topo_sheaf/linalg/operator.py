@@ -63,7 +63,7 @@ class Operator(ABC):
     @overload
     def __matmul__(self, x: "Operator") -> "Operator": ...
     def __matmul__(self, x: "Tensor | Operator") -> "Tensor | Operator":
-        if isinstance(x, Operator):
+        if not isinstance(x, Tensor) and isinstance(x, Operator):
             from topo_sheaf.linalg.composite import Product
 
             return Product(self, x)
@@ -219,7 +219,7 @@ def block_diagonal(memo: Memo, *parts: Tensor) -> BlockMatrix:
     Given several stacks, each block is the direct sum of one from each.
     """
     count, device = parts[0].shape[-1], parts[0].device
-    shapes = tuple(tuple(part.shape[:-1]) for part in parts)
+    shapes = tuple(part.shape[:-1] for part in parts)
 
     def build() -> BlockPattern:
         cells = torch.arange(count, device=device)

@@ -88,7 +88,6 @@ class Entries:
         return BlockMatrix(pattern, values)
 
 
-@eager
 def entries_of(matrix: Tensor) -> Entries:
     """Return the entries of a COO, CSR, CSC or dense matrix, derived once for each matrix."""
     return memo_of(matrix).latest("entries", [matrix], lambda: Entries(matrix), sync=False)

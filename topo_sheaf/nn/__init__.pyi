@@ -1,5 +1,4 @@
 from .chunks import in_chunks as in_chunks
-from .controls import MLP as MLP
 from .layers.attention import SheafAttentionLayer as SheafAttentionLayer
 from .layers.base import GraphLayer as GraphLayer
 from .layers.base import SheafLayer as SheafLayer
@@ -24,9 +23,11 @@ from .models.attention import SheafAttentionNetwork as SheafAttentionNetwork
 from .models.bundle import BundleNetwork as BundleNetwork
 from .models.connection import ConnNSD as ConnNSD
 from .models.continuous import ContinuousNSD as ContinuousNSD
+from .models.controls import MLP as MLP
 from .models.cooperative import CooperativeSheafNetwork as CooperativeSheafNetwork
 from .models.flow import FlowClassifier as FlowClassifier
 from .models.hsn import HSN as HSN
+from .models.network import Network as Network
 from .models.nsd import NSD as NSD
 from .models.polynomial import PolynomialNSD as PolynomialNSD
 from .models.residual import ResidualNSD as ResidualNSD
@@ -34,6 +35,5 @@ from .models.sheaf_hsn import SheafHSN as SheafHSN
 from .models.simplicial import SimplicialSheafNetwork as SimplicialSheafNetwork
 from .models.simplicial_nodes import SimplicialNodeClassifier as SimplicialNodeClassifier
 from .models.wave import SheafWaveNetwork as SheafWaveNetwork
-from .network import Network as Network
 from .ranks import lift_features as lift_features
 from .ranks import rank_matrices as rank_matrices

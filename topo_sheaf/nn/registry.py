@@ -32,7 +32,7 @@ MODELS = {
     "bundle": "topo_sheaf.nn:BundleNetwork",
     "cooperative": "topo_sheaf.nn:CooperativeSheafNetwork",
     "residual": "topo_sheaf.nn:ResidualNSD",
-    "identity": "topo_sheaf.nn.controls:IdentityNSD",
+    "identity": "topo_sheaf.nn.models.controls:IdentityNSD",
     "mlp": "topo_sheaf.nn:MLP",
     "mixed": "topo_sheaf.interop:MixedNetwork",
     "gcn": "topo_sheaf.interop:GCN",

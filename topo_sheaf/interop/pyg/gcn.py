@@ -9,8 +9,8 @@ from torch_geometric.nn import GCNConv
 from topo_sheaf.core.graph import Graph
 from topo_sheaf.linalg.backends import WHOLE
 from topo_sheaf.linalg.operator import BlockMatrix
-from topo_sheaf.nn.controls import MLP
-from topo_sheaf.nn.graph_operators import adjacency
+from topo_sheaf.nn.layers.graph_operators import adjacency
+from topo_sheaf.nn.models.controls import MLP
 
 
 class GCN(MLP):

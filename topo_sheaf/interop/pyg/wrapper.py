@@ -20,7 +20,7 @@ from topo_sheaf.interop.stack import Stack
 from topo_sheaf.interop.wiring import Wiring
 from topo_sheaf.lifting import MAX_CELLS
 from topo_sheaf.linalg.roots import magnitude
-from topo_sheaf.nn.network import Network
+from topo_sheaf.nn.models.network import Network
 from topo_sheaf.nn.resetting import reset_parts
 
 if TYPE_CHECKING:

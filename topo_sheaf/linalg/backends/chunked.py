@@ -115,10 +115,14 @@ class ChunkedMatrix(Operator):
     def _add_up(self, rows: Deferred) -> Tensor:
         return sum_of_chunks(rows, self.backend.chunks, Read(self._rows, 0), self.cells[0])
 
+    def _listed_product(self, x: Tensor) -> Tensor:
+        return self._add_up(self._send(self._gather(x))).view(self.shape[0], x.shape[1])
+
     @eager
     def multiply(self, x: Tensor) -> Tensor:
         """Multiply by the blocks of one chunk after another, and by those on the diagonal."""
-        total = self._add_up(self._send(self._gather(x))).view(self.shape[0], x.shape[1])
+        is_learned = any(t.requires_grad for plane in self._listed for t in plane.inputs.values())
+        total = self._listed_product(x) if is_learned else _ConstantProduct.apply(x, self)
         if self._diagonal is not None:
             total = total + (self._diagonal.T if self.transposed else self._diagonal).multiply(x)
         return total.to(x.dtype)
@@ -138,6 +142,19 @@ class ChunkedMatrix(Operator):
         return (matrix.T if self.transposed else matrix).to_sparse()
 
 
+class _ConstantProduct(torch.autograd.Function):
+    """The product with blocks that need no gradient, for which `x` is neither kept nor replayed."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, matrix: ChunkedMatrix) -> Tensor:
+        ctx.matrix = matrix
+        return matrix._listed_product(x).detach()  # Not a view, which could not change in place.
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
+        return _ConstantProduct.apply(grad, ctx.matrix.T), None
+
+
 @per_cell
 def _with_transposes(matrices: Tensor) -> Tensor:
     return torch.cat([matrices, blocks.transpose(matrices)], -1)
@@ -145,6 +162,8 @@ def _with_transposes(matrices: Tensor) -> Tensor:
 
 @per_cell
 def _times_own_block(rows: Tensor, patterns: Memo, transposed: bool, *parts: Tensor) -> Tensor:
+    if len(parts) == 1 and parts[0].shape[:-1] == (1,):
+        return rows * parts[0].T.type_as(rows)
     matrix = block_diagonal(patterns, *parts)
     return (matrix.T if transposed else matrix) @ rows
 

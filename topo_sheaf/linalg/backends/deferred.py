@@ -1,6 +1,5 @@
 """Values that are held as a recipe, and computed for one chunk of cells at a time."""
 
-import functools
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -113,10 +112,9 @@ def per_cell(function: Callable[..., Any]) -> Callable[..., Any]:
     chunk whole. It is called again for the gradient, so it must not draw random numbers.
     """
 
-    @functools.wraps(function)
     def call(*arguments: Any) -> Any:
         for argument in arguments:
-            if isinstance(argument, Deferred):
+            if type(argument) is Deferred:
                 return _defer(function, arguments)
         return function(*arguments)
 

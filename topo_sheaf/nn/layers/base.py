@@ -89,27 +89,30 @@ class GraphLayer(nn.Module):
         self, x_0: Tensor, incidence_1: Edges, adjacency_0: Tensor | None = None
     ) -> tuple[Tensor, Graph]:
         """Check the arguments of a call, and return dense features and the graph."""
-        x_0 = dense(check_features(x_0, self.channels, next(self.parameters(), x_0)))
+        x_0 = dense(check_features(x_0, self.channels, self._any_weight(x_0)))
         return x_0, checked_graph(x_0, incidence_1, adjacency_0)
+
+    def _any_weight(self, default: Tensor) -> Tensor:
+        """Return a weight, which tells the layer's dtype and device."""
+        return next(self.parameters(), default)
 
     def restriction_maps(self, x_0: Tensor, graph: Graph) -> RestrictionMaps:
         """Learn the maps at both ends of every edge, weighted by the edge's weight and gate."""
-        kind, dtype = self.map_type, torch.promote_types(x_0.dtype, torch.float32)
+        kind = self.map_type
         numbers, gate = self.learn_numbers(x_0, graph, kind.n_numbers)
-        maps = (
-            per_cell(kind.blocks)(numbers) if kind.n_numbers else graph.ones(kind.stalk_dim, dtype)
-        )
+        maps = _blocks(kind, numbers)
         weight = graph.edge_weights(maps.dtype)
         weight = weight if gate is None else _gated(gate, weight)
         return RestrictionMaps(graph, maps, weight, kind.is_orthogonal)
 
     def learn_numbers(self, x_0: Tensor, graph: Graph, count: int) -> tuple[Values, Values | None]:
         """Return Φ's `count` numbers at each end, and each edge's gate if there are any."""
-        learns = self.learner is not None or self.gate is not None
-        x_0 = dropout(x_0, self.map_dropout, self.training and learns)
-        numbers, gate = run_learner_and_gate(self.learner, self.gate, x_0, graph)
+        parts = self.learner, self.gate
+        x_0 = dropout(x_0, self.map_dropout, self.training and parts != (None, None))
+        numbers, gate = run_learner_and_gate(*parts, x_0, graph)
         if numbers is None:
-            return graph.ones(0, torch.promote_types(x_0.dtype, torch.float32)), gate
+            dtype = torch.promote_types(x_0.dtype, torch.float32)
+            return graph.memo(("no numbers", dtype), lambda: graph.ones(0, dtype)), gate
         n_maps = numbers.shape[-1] if isinstance(numbers, Tensor) else 2 * graph.n_edges
         if (*numbers.shape[:-1], n_maps) != (count, 2 * graph.n_edges):
             raise ValueError(
@@ -151,6 +154,9 @@ class GraphLayer(nn.Module):
         """Give the sizes and the kind of map."""
         fixed = f", fixed={self.fixed}" if self.fixed else ""
         return f"{self.channels}, stalk_dim={self.stalk_dim}, maps={self.map_type.maps!r}{fixed}"
+
+
+_blocks = per_cell(MapType.blocks)
 
 
 @per_cell

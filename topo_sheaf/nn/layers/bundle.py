@@ -16,8 +16,8 @@ from topo_sheaf.linalg.series import chebyshev, heat_weights
 from topo_sheaf.linalg.sparse import at_least_float32
 from topo_sheaf.nn.activations import ACTIVATIONS
 from topo_sheaf.nn.dropout import dropout
-from topo_sheaf.nn.graph_operators import adjacency, node_means
 from topo_sheaf.nn.layers.base import GraphLayer
+from topo_sheaf.nn.layers.graph_operators import adjacency, node_means
 from topo_sheaf.nn.learners.edges import build_learner
 from topo_sheaf.nn.options import Activation, Kernel, Learner, Maps, Orthogonal
 

@@ -1,7 +1,7 @@
 """The layer of a Cooperative Sheaf Neural Network."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -23,7 +23,7 @@ from topo_sheaf.nn._inputs import (
     Edges,
 )
 from topo_sheaf.nn.activations import ACTIVATIONS
-from topo_sheaf.nn.graph_operators import adjacency, end_weights, node_means
+from topo_sheaf.nn.layers.graph_operators import adjacency, end_weights, node_means
 from topo_sheaf.nn.layers.updates import DiffusionUpdate, skip_term
 from topo_sheaf.nn.learners.edges import build_learner
 from topo_sheaf.nn.options import Activation, Learner, Maps, Orthogonal
@@ -104,7 +104,8 @@ class CooperativeSheafLayer(DiffusionUpdate):
     def _roles(self, x_0: Tensor, graph: Graph) -> list["_Role"]:
         """Learn S and T."""
         numbers, roles = self.learn_numbers(x_0, graph, 2 * self.n_numbers)[0], []
-        degree, nodes = end_weights(graph, numbers.dtype)[1][0], _nodes_alone(graph)
+        degree = end_weights(graph, numbers.dtype)[1][0]
+        nodes = graph.patterns("nodes", lambda: _AtNodes(graph))
         for own in node_means(graph, numbers).tensor_split(2):
             if self.map_type.maps == "orthogonal":
                 rotations, factor = self.map_type.blocks(own[:-1]), 1 + own[-1]
@@ -137,7 +138,7 @@ class CooperativeSheafLayer(DiffusionUpdate):
                 own, speak, listen = diagonal_blocks(scale, degrees), source.maps, target.maps
                 if scale is not None:
                     speak, listen = (
-                        blocks.product(m.to(scale.dtype), scale) for m in (speak, listen)
+                        blocks.product(m.type_as(scale), scale) for m in (speak, listen)
                     )
                 heard = neighbours.multiply(block_diagonal(memo, speak) @ z)
                 kept = z * own.T if own.shape[:-1] == (1,) else block_diagonal(memo, own) @ z
@@ -163,14 +164,15 @@ class _Role(NamedTuple):
         return blocks.as_full(self.maps, len(self.maps))
 
 
-def _nodes_alone(graph: Graph) -> Incidence:
-    """Return one incidence for each node, for maps that belong to nodes and not to edges."""
+class _AtNodes(Incidence):
+    """One incidence for each node, for maps that belong to nodes and not to edges."""
 
-    def build() -> Incidence:
+    def __init__(self, graph: Graph) -> None:
         nodes = torch.arange(graph.n_nodes, device=graph.ends.device)
-        return Incidence(nodes, nodes, torch.ones_like(nodes), (graph.n_nodes, graph.n_nodes))
+        super().__init__(nodes, nodes, torch.ones_like(nodes), (graph.n_nodes, graph.n_nodes))
 
-    return graph.patterns("nodes", build)
+    def sum_at_faces(self, values: Any) -> Tensor:
+        return values
 
 
 @per_cell

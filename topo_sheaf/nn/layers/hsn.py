@@ -14,7 +14,7 @@ from topo_sheaf.linalg.sparse import at_least_float32
 from topo_sheaf.linalg.stored import entries_of
 from topo_sheaf.nn._inputs import Edges, check_features, check_matrix, checked_graph, dense
 from topo_sheaf.nn.activations import ACTIVATIONS, IN_PLACE
-from topo_sheaf.nn.graph_operators import adjacency
+from topo_sheaf.nn.layers.graph_operators import adjacency
 from topo_sheaf.nn.resetting import reset_parts
 
 

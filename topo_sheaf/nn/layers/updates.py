@@ -61,6 +61,9 @@ class DiffusionUpdate(GraphLayer):
         if self.eps is not None:
             nn.init.zeros_(self.eps)
 
+    def _any_weight(self, default: Tensor) -> Tensor:
+        return self.w1
+
     def mixed(self, x_0: Tensor) -> Tensor:
         """Return Z: the features after dropout, W1 and W2."""
         return mix(dropout(x_0, self.dropout, self.training), self.w1, self.w2)

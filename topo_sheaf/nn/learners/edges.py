@@ -164,6 +164,8 @@ def _call_on_pairs(phi: nn.Module, x_v: Tensor, x_u: Tensor) -> Tensor:
 
 def run_learner(learner: MapLearner, x_0: Tensor, graph: Graph) -> Values:
     """Call a learner on the graph's backend, or on the whole graph if it expects real tensors."""
+    if graph.backend is WHOLE:
+        return learner(x_0, graph)
     expects_tensors = _is_hooked(learner) or not vars(type(learner)).get("runs_in_chunks")
     return graph.listed(learner(x_0, graph.on(WHOLE) if expects_tensors else graph))
 
@@ -183,8 +185,8 @@ def run_learner_and_gate(
 
 
 def _is_hooked(module: nn.Module) -> bool:
-    hooks = module._forward_pre_hooks, module._forward_hooks, module._backward_hooks
-    return any(hooks) or bool(module._backward_pre_hooks)
+    forward = module._forward_pre_hooks or module._forward_hooks
+    return bool(forward or module._backward_pre_hooks or module._backward_hooks)
 
 
 def build_learner(learner: Learner, channels: int, n_outputs: int, n_dims: int) -> MapLearner:

@@ -14,7 +14,7 @@ from topo_sheaf.nn._inputs import (
     checked_graph,
 )
 from topo_sheaf.nn.learners.edges import own_copy
-from topo_sheaf.nn.network import GraphNetwork
+from topo_sheaf.nn.models.network import GraphNetwork
 from topo_sheaf.nn.options import Maps
 
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ class SheafNetwork(GraphNetwork):
                 own["map_dropout"] = 0.0
             elif index > 0 and self.shared_sheaf:
                 own |= {"maps": "identity", "gate": False}
-            self.layers.append(self.layer_type(self.encoder.out_features, stalk_dim, **own))
+            self.layers.append(self.layer_type(self.hidden_channels, stalk_dim, **own))
 
     def shared_source(self, x_0: Tensor, hidden: Tensor) -> tuple[Any, Tensor] | None:
         """Return the layer whose sheaf serves all, and the features that it makes the sheaf from.

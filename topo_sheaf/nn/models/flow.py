@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from topo_sheaf._checks import check_count
 from topo_sheaf.core.complex import Complex
-from topo_sheaf.nn.heads import FlowHead
+from topo_sheaf.nn.heads.flows import FlowHead
 from topo_sheaf.nn.layers.simplicial import SimplicialSheafLayer
 from topo_sheaf.nn.models.simplicial import SimplicialSheafNetwork
 from topo_sheaf.nn.options import Activation, Maps, Orthogonal
@@ -72,6 +72,7 @@ class FlowClassifier(nn.Module):
             ranks=[1], signed=signed, flat=flat, defect_weight=defect_weight, orthogonal=orthogonal,
             update_func=update_func, dropout=dropout,
         )  # fmt: skip
+        self.hidden_channels, self.ranks = hidden_channels, (1,)
         self.readout = FlowHead(hidden_channels, out_channels)
 
     def reset_parameters(self) -> None:
@@ -81,6 +82,10 @@ class FlowClassifier(nn.Module):
     def structure(self, cx: Complex) -> tuple[ByRank, ByRank]:
         """Return the incidences and adjacencies that can follow the flows in place of `cx`."""
         return self.network.structure(cx)
+
+    def embed(self, x_1: Tensor, cx: Complex) -> dict[str, Tensor]:
+        """Return, under ``"rank_1"``, the hidden flows whose magnitudes the head adds up."""
+        return self.network({key(1): x_1}, cx)
 
     def forward(
         self,

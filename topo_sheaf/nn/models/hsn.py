@@ -13,9 +13,9 @@ from topo_sheaf.linalg.roots import magnitude
 from topo_sheaf.linalg.stored import entries_of
 from topo_sheaf.nn._inputs import Edges, check_matrix, checked_graph
 from topo_sheaf.nn.dropout import dropout
-from topo_sheaf.nn.graph_operators import adjacency
+from topo_sheaf.nn.layers.graph_operators import adjacency
 from topo_sheaf.nn.layers.hsn import HSNLayer
-from topo_sheaf.nn.network import GraphNetwork
+from topo_sheaf.nn.models.network import GraphNetwork
 
 
 def row_means(matrix: Tensor, transposed: bool = False) -> Operator:

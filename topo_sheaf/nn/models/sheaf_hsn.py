@@ -13,7 +13,7 @@ from topo_sheaf.core.normalization import (
 from topo_sheaf.nn._inputs import Edges
 from topo_sheaf.nn.layers.sheaf_hsn import SheafHSNLayer
 from topo_sheaf.nn.learners.edges import own_copy
-from topo_sheaf.nn.network import Network
+from topo_sheaf.nn.models.network import Network
 from topo_sheaf.nn.options import Activation, Learner, Maps, Orthogonal
 
 if TYPE_CHECKING:

@@ -111,6 +111,7 @@ class SimplicialSheafNetwork(nn.Module):
             update_func=update_func, dropout=dropout,
         )  # fmt: skip
         self.layers = SimplicialLayers(layer() for _ in range(n_layers))
+        self.hidden_channels = hidden_channels
         self.encoders, self.readouts = RankEncoders(), nn.ModuleDict()
         for rank in self.ranks:
             name, bias = key(rank), rank == 0 or not signed
@@ -131,11 +132,17 @@ class SimplicialSheafNetwork(nn.Module):
         check_keys("features", features, self.ranks, "or build the model with other ranks=")
         return self.encoders(features)
 
+    def embed(
+        self, features: ByRank, incidences: Cells, adjacencies: ByRank | None = None
+    ) -> dict[str, Tensor]:
+        """Return the hidden features of each rank after the last layer."""
+        return self.layers(self.encode(features), incidences, adjacencies)
+
     def forward(
         self, features: ByRank, incidences: Cells, adjacencies: ByRank | None = None
     ) -> dict[str, Tensor]:
         """Return ``(n_cells, out_channels)`` for each rank. The call is that of the layers."""
-        hidden = self.layers(self.encode(features), incidences, adjacencies)
+        hidden = self.embed(features, incidences, adjacencies)
         return {name: readout(hidden[name]) for name, readout in self.readouts.items()}
 
     def penalty(self) -> Tensor:

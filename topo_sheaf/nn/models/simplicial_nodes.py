@@ -8,10 +8,10 @@ from torch import Tensor
 from topo_sheaf._checks import check_count
 from topo_sheaf.core.chain_complex import ChainComplex
 from topo_sheaf.core.complex import Complex, check_complex
-from topo_sheaf.nn.heads import MeansOntoNodes
+from topo_sheaf.nn.heads.nodes import MeansOntoNodes
 from topo_sheaf.nn.layers.simplicial import SimplicialSheafLayer
+from topo_sheaf.nn.models.network import Network
 from topo_sheaf.nn.models.simplicial import SimplicialLayers
-from topo_sheaf.nn.network import Network
 from topo_sheaf.nn.options import Activation, Maps, Orthogonal
 from topo_sheaf.nn.ranks import ByRank, Cells, checked_chain, key, lift_features, rank_matrices
 
@@ -74,6 +74,7 @@ class SimplicialNodeClassifier(Network):
             dropout=dropout,
         )  # fmt: skip
         self.max_rank, self.layers = max_rank, SimplicialLayers(layer() for _ in range(n_layers))
+        self.ranks = tuple(range(max_rank + 1))
         self.upper_readouts = MeansOntoNodes(hidden_channels, out_channels, max_rank)
 
     def structure(self, cx: Complex) -> tuple[ByRank, ByRank]:
@@ -87,6 +88,10 @@ class SimplicialNodeClassifier(Network):
         x_0 = self.encode(x_0)
         chain = checked_chain({0: x_0}, incidences, adjacencies, self.max_rank)
         return lift_features(x_0, chain, signed=False), chain
+
+    def embed(self, x_0: Tensor, cx: Complex) -> dict[str, Tensor]:
+        """Return the hidden features of every rank after the last layer."""
+        return self.layers(*self._lifted(x_0, cx))
 
     def forward(self, x_0: Tensor, incidences: Cells, adjacencies: ByRank | None = None) -> Tensor:
         """Return logits of shape ``(n_nodes, out_channels)``.

@@ -9,8 +9,8 @@ from topo_sheaf._checks import check_count
 from topo_sheaf.core.graph import Graph
 from topo_sheaf.nn._inputs import Edges, checked_graph
 from topo_sheaf.nn.dropout import dropout
+from topo_sheaf.nn.models.network import GraphNetwork
 from topo_sheaf.nn.models.nsd import NSD
-from topo_sheaf.nn.network import GraphNetwork
 from topo_sheaf.nn.options import Fixed
 
 

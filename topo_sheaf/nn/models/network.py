@@ -1,15 +1,18 @@
 """What the models on node features share: an encoder before the layers, and a head after them."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 from torch import Tensor, nn
 from torch.nn.functional import elu
 
 from topo_sheaf._checks import check_count, check_option
+from topo_sheaf.core.complex import Complex
 from topo_sheaf.nn._inputs import Edges, check_features
 from topo_sheaf.nn.dropout import check_probability, dropout
 from topo_sheaf.nn.encoders import sparse_linear
+from topo_sheaf.nn.ranks import key
 from topo_sheaf.nn.resetting import reset_parts
 
 
@@ -33,9 +36,15 @@ class Network(nn.Module):
         The dropout on the input features.
     encoder_layers : {1, 2}
         The number of linear layers in the encoder.
+
+    Attributes
+    ----------
+    ranks : sequence of int
+        The ranks on which the model has hidden features.
     """
 
     accepts_sparse = True
+    ranks: Sequence[int] = (0,)
 
     def __init__(
         self,
@@ -53,6 +62,7 @@ class Network(nn.Module):
         check_probability("dropout", dropout)
         check_probability("input_dropout", input_dropout)
         check_option("encoder_layers", encoder_layers, (1, 2))
+        self.hidden_channels = hidden_channels
         self.dropout, self.input_dropout = dropout, input_dropout
         self.encoder = nn.Linear(in_channels, hidden_channels)
         self.second = nn.Linear(hidden_channels, hidden_channels) if encoder_layers == 2 else None
@@ -69,6 +79,14 @@ class Network(nn.Module):
         hidden = sparse_linear(self.encoder, x_0, self.input_dropout if self.training else 0.0)
         hidden = dropout(elu(hidden), self.dropout, self.training)
         return hidden if self.second is None else self.second(hidden)
+
+    def embed(self, x_0: Tensor, cx: Complex) -> dict[str, Tensor]:
+        """Return the hidden features after the last layer, which a head turns into predictions.
+
+        Each of `ranks` has ``(n_cells, hidden_channels)`` features, keyed ``"rank_0"`` and so on.
+        """
+        states: Any = self.hidden_states
+        return {key(0): deque(states(x_0, cx), maxlen=1)[0]}
 
     def decode(self, states: Iterable[Tensor]) -> Tensor:
         """Read logits from the last of `states`, keeping none of the others alive."""
