@@ -34,7 +34,8 @@ def closure(n_nodes: int, tables: Sequence[Integers], max_rank: int, max_cells: 
             # Merging whenever the keys have doubled bounds both the time and the memory.
             if sum(map(len, found)) > 2 * len(found[0]):
                 check_cells(sum(simplices.shape) + len(merge_keys(found)), max_rank, max_cells)
-        simplices = Simplices([*simplices.keys, merge_keys(found)])
+        keys = merge_keys(found) if len(found) > 1 else found[0]
+        simplices = Simplices([*simplices.keys, keys])
         check_cells(sum(simplices.shape), max_rank, max_cells)
     return simplices.skeleton(max_rank)
 
@@ -69,4 +70,4 @@ def _faces(tables: Sequence[Integers], size: int) -> Iterator[Integers]:
         while len(columns := np.fromiter(islice(subsets, n_numbers), np.int64)):
             step = max(1, CHUNK // len(columns))
             for start in range(0, len(table), step):
-                yield table[start : start + step, columns].reshape(-1, size)
+                yield table[start : start + step].take(columns, axis=1).reshape(-1, size)
