@@ -1,9 +1,10 @@
-"""Small inputs, and the sheaf layers' equations written densely."""
+"""Small inputs, and the sheaf layers' equations written densely, for what the reference lacks."""
 
 import networkx as nx
 import torch
 
 import topo_sheaf as ts
+from topo_sheaf.upstream.reference.sheaf_diffusion_layer import SheafMessagePassing
 
 
 def sample_graph(seed=0):
@@ -27,13 +28,9 @@ def randomized(module):
     return module.double()
 
 
-def reflections(numbers, d):
-    columns = torch.eye(d, dtype=numbers.dtype)
-    columns[tuple(torch.tril_indices(d, d, -1))] = numbers
-    result = identity = torch.eye(d, dtype=numbers.dtype)
-    for v in columns.T:
-        result = result @ (identity - 2 * torch.outer(v, v) / (v @ v))
-    return result
+def reference_map(numbers, d, maps="orthogonal"):
+    """One diagonal, general or Householder map, as the reference layer makes it."""
+    return SheafMessagePassing(d, d, maps).restriction_maps(numbers[None])[0]
 
 
 def dense_map(layer, x_v, x_u):
@@ -44,12 +41,8 @@ def dense_map(layer, x_v, x_u):
     else:
         pieces = pair.view(layer.learner.ties, -1)
         numbers = torch.tanh(layer.learner.weight @ pieces.sum(0))
-        if kind.maps == "diagonal":
-            result = torch.diag(numbers)
-        elif kind.maps == "general":
-            result = numbers.view(d, d)
-        elif kind.orthogonal == "householder":
-            result = reflections(numbers, d)
+        if kind.maps != "orthogonal" or kind.orthogonal == "householder":
+            result = reference_map(numbers, d, kind.maps)
         else:
             lower = torch.zeros_like(identity)
             lower[tuple(torch.tril_indices(d, d, -1))] = numbers

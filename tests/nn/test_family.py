@@ -16,7 +16,7 @@ from tests.nn.graphs import (
     dense_mix,
     matrices,
     randomized,
-    reflections,
+    reference_map,
     sample_graph,
 )
 from topo_sheaf import nn
@@ -125,7 +125,7 @@ def test_polynomial(graph, call, x, maps, degree):
 def test_bundle(call, x, maps, time):
     layer, a = randomized(nn.BundleLayer(12, 3, maps, n_bundles=2, time=time)), call[1].to_dense()
     numbers = node_numbers(layer, x, a).view(N, 3, 2).mT.flatten(0, 1)
-    own = [reflections(each, 3) if maps == "orthogonal" else each.exp().diag() for each in numbers]
+    own = [reference_map(row, 3) if maps == "orthogonal" else row.exp().diag() for row in numbers]
     frames = torch.block_diag(*own)
     laplacian = (a.sum(1).diag() - a) / a.sum(1, keepdim=True).clamp(min=1e-30)
     heated = torch.matrix_exp(-time * laplacian) @ layer.linear((frames @ x.view(-1, 2)).view_as(x))
@@ -138,7 +138,7 @@ def test_bundle(call, x, maps, time):
 def test_one_hop_between_frames(call, x, kernel, powers):
     layer = randomized(nn.BundleLayer(12, 3, n_bundles=1, kernel=kernel, residual=False))
     a = call[1].to_dense()
-    frames = torch.block_diag(*(reflections(row, 3) for row in node_numbers(layer, x, a)))
+    frames = torch.block_diag(*(reference_map(row, 3) for row in node_numbers(layer, x, a)))
     a = a + (a.sum(1) == 0).diag() * (kernel != "sum")
     hop = a / a.sum(1, keepdim=True) ** powers[0] / a.sum(0) ** powers[1]
     received = hop @ layer.linear((frames @ x.view(-1, 4)).view_as(x))
@@ -177,7 +177,7 @@ def test_cooperative(graph, call, x, maps, normalization):
     layer = randomized(nn.CooperativeSheafLayer(12, 3, maps, normalization=normalization))
     a = call[1].to_dense()
     build = {
-        "orthogonal": lambda numbers: (1 + numbers[-1]) * reflections(numbers[:-1], 3),
+        "orthogonal": lambda numbers: (1 + numbers[-1]) * reference_map(numbers[:-1], 3),
         "diagonal": torch.diag,
         "general": lambda numbers: numbers.view(3, 3),
     }[maps]

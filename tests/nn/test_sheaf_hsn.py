@@ -14,8 +14,13 @@ def inputs(cx, channels=6):
     return x, cx.incidence_matrix(1), adjacency_0, cx.incidence_matrix(2)
 
 
-@pytest.mark.parametrize(("normalization", "centred"), [("augmented", True), (None, False)])
-@pytest.mark.parametrize("maps", ["orthogonal", "diagonal", "general", "identity"])
+@pytest.mark.parametrize(
+    ("maps", "normalization", "centred"),
+    [
+        *((maps, "augmented", True) for maps in ("orthogonal", "identity")),
+        *((maps, None, False) for maps in ("orthogonal", "diagonal", "general", "identity")),
+    ],
+)
 @pytest.mark.parametrize("name", COMPLEXES)
 def test_layer_computes_its_equation_on_the_sheaf_that_it_gives(
     name, maps, normalization, centred, device

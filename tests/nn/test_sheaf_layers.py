@@ -1,3 +1,5 @@
+from itertools import product
+
 import networkx as nx
 import pytest
 import torch
@@ -40,8 +42,16 @@ def features(n=10, channels=12):
     return torch.randn(n, channels, dtype=torch.float64)
 
 
-@pytest.mark.parametrize("options", OPTIONS, ids=str)
-@pytest.mark.parametrize("normalization", ["augmented", "symmetric", None])
+def is_in_reference(options, normalization):
+    """Tell whether tests/upstream/test_reference.py already compares this case."""
+    is_plain = options.keys() <= {"maps", "stalk_dim", "fixed"} and options["maps"] != "identity"
+    return is_plain and normalization == "augmented"
+
+
+CASES = [c for c in product(OPTIONS, ["augmented", "symmetric", None]) if not is_in_reference(*c)]
+
+
+@pytest.mark.parametrize(("options", "normalization"), CASES, ids=str)
 @pytest.mark.parametrize("weight", [None, "weight"])
 def test_diffusion_follows_its_equation(options, normalization, weight):
     graph, x = weighted_graph() if weight else sample_graph(), features()

@@ -104,7 +104,8 @@ _times = per_cell(torch.mul)
 @per_cell
 def _for_each(weight: Tensor, listed: Tensor) -> Tensor:
     """Return a row of weights by incidence, given those or one for each edge of a graph."""
-    return (weight if weight.shape[0] == listed.shape[-1] else torch.cat([weight, weight]))[None]
+    weight = weight if weight.shape[-1] == listed.shape[-1] else torch.cat([weight, weight])
+    return weight if weight.ndim == 2 else weight.unsqueeze(0)
 
 
 @per_cell

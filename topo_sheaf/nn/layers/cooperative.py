@@ -104,11 +104,11 @@ class CooperativeSheafLayer(DiffusionUpdate):
     def _roles(self, x_0: Tensor, graph: Graph) -> list["_Role"]:
         """Learn S and T."""
         numbers, roles = self.learn_numbers(x_0, graph, 2 * self.n_numbers)[0], []
-        degree = end_weights(graph, numbers.dtype)[1][0]
+        degree = end_weights(graph, numbers.dtype)[1]
         nodes = graph.patterns("nodes", lambda: _AtNodes(graph))
         for own in node_means(graph, numbers).tensor_split(2):
             if self.map_type.maps == "orthogonal":
-                rotations, factor = self.map_type.blocks(own[:-1]), 1 + own[-1]
+                rotations, factor = self.map_type.blocks(own[:-1]), 1 + own[-1:]
                 summed = RestrictionMaps(
                     nodes, rotations, factor.square() * degree, orthogonal=True
                 )
