@@ -63,7 +63,6 @@ def test_l2_gives_unit_length_at_any_scale(sparse, scale):
         (lambda: Dataset(path()).split(10), "splits 0 to 9"),
         (lambda: Dataset(path().replace(x_0=None)), "no node features"),
         (lambda: Dataset(path().replace(y=None)), "no labels"),
-        (lambda: Dataset(path().replace(y=torch.rand(7))), "one class number a node"),
         (lambda: Dataset(path([0, 1, 2])), "three labelled nodes"),
         (lambda: Dataset(path(), metric="f1"), "Unknown metric"),
         (lambda: Dataset(path([0, 1, 2] * 3), metric="roc_auc"), "two classes"),

@@ -53,7 +53,7 @@ def rare():
 )
 def test_the_labels_choose_the_metric_and_the_loss(sizes, given, metric, balanced):
     dataset = Dataset(graph(labels(*sizes)), metric=given)
-    assert (dataset.metric, dataset.task.target.balanced) == (metric, balanced)
+    assert (dataset.metric, dataset.task.target.weights == "balanced") == (metric, balanced)
 
 
 def test_test_labels_do_not_choose_the_metric():

@@ -4,13 +4,13 @@ from topo_sheaf.data import dataset_names
 from topo_sheaf.nn.registry import MODELS
 from topo_sheaf.training import build_model, preset, presets
 from topo_sheaf.training.config import Config
-from topo_sheaf.training.experiment import config_for
+from topo_sheaf.training.experiment import resolve
 
 NAMED = [
     (dataset, name)
     for dataset, table in presets.tables().items()
     for name in table
-    if dataset != "defaults"
+    if dataset not in ("defaults", "kinds")
 ]
 
 
@@ -44,7 +44,7 @@ def test_a_new_stalk_keeps_the_channels_of_each_dimension_unless_the_width_is_gi
 @pytest.mark.parametrize("norm", ["none", "l1", "l2"])
 def test_a_norm_means_the_same_over_any_preset(norm):
     assert (
-        config_for("karate", Config(feature_norm="l2"), {"feature_norm": norm}).feature_norm == norm
+        resolve("karate", Config(feature_norm="l2"), {"feature_norm": norm})[1].feature_norm == norm
     )
     assert preset("texas", feature_norm=norm).feature_norm == norm
 

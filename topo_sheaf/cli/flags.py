@@ -18,7 +18,7 @@ from topo_sheaf.nn.registry import MODELS, model_with, setting_help
 from topo_sheaf.training.config import RUN_SETTINGS, SHARED, Config, settings_of
 
 #: What most people need. ``--help`` lists these first, with the command's own flags.
-COMMON = ("edges", "nodes", "label", "model", "hidden_channels", "n_layers", "epochs", "lr")
+COMMON = ("edges", "nodes", "label", "task", "model", "hidden_channels", "n_layers", "epochs", "lr")
 _EVERY_MODEL = {"hidden_channels": "Width of the layers.", "n_layers": "Number of layers."}
 _FILES = "More on reading your own graph."
 _TRAINING = "Each replaces the value in the data set's preset."
@@ -47,7 +47,7 @@ def with_settings(command: Callable[..., None], args: Sequence[str]) -> Callable
 
     common = {name: (files | training)[name] for name in COMMON}
     groups = {
-        "file": _group({k: v for k, v in files.items() if k not in common}, _FILES),
+        "file": _group({k: v for k, v in files.items() if k not in {*common, *training}}, _FILES),
         "training": _group({k: v for k, v in training.items() if k not in common}, _TRAINING),
         "typed": _group({k: _flag(_typable(v), "") for k, v in model.items()}, ""),
     }
@@ -57,8 +57,10 @@ def with_settings(command: Callable[..., None], args: Sequence[str]) -> Callable
         for name in groups:
             values |= given(flags.pop(name))
         values |= {k: None for k in model.keys() & values if _means_none(model[k], values[k])}
-        chosen = file_flags(**{name: values.pop(name, None) for name in files})
-        command(*positional, **flags, files=chosen, settings=values)
+        chosen = {name: values.pop(name) for name in files.keys() - training.keys() & {*values}}
+        if chosen:  # A flag that is also a setting, such as --task, serves both.
+            chosen |= {name: values[name] for name in files.keys() & values}
+        command(*positional, **flags, files=file_flags(**chosen), settings=values)
 
     own = list(parameters.values())
     listed = [

@@ -9,7 +9,7 @@ import tyro
 from topo_sheaf import training
 from topo_sheaf.cli.data import NO_GRAPH, DatasetName, GraphFlags, chosen_data
 from topo_sheaf.data.files import GraphFiles
-from topo_sheaf.tasks.prediction_files import check_destination
+from topo_sheaf.tasks.output_tables import check_destination
 
 
 def predict(
@@ -69,4 +69,4 @@ def _check_out(out: Path, data: GraphFiles | str | None, overwrite: bool) -> Non
     inputs = getattr(data, "paths", ())
     if out.exists() and any(path.exists() and out.samefile(path) for path in inputs):
         raise FileExistsError(f"{out} is an input of this command: choose another --out.")
-    check_destination(out, overwrite)
+    check_destination(out, overwrite, "predictions")

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from rich.console import Console
     from rich.table import Table
 
-    from topo_sheaf.tasks.task import Details
+    from topo_sheaf.tasks.target import Details
     from topo_sheaf.training import Report, Tuning
 
 #: The most trials, and the most rows of per-class figures, that a table shows.
@@ -21,15 +21,15 @@ NO_BETTER = "The model is no better than the constant predictor, which ignores t
 
 def print_report(report: Report) -> None:
     """Print the splits, the per-class figures, and the mean test scores."""
-    runs = [report, report.control] if report.control else [report]
+    runs, show = [report, report.control] if report.control else [report], report.metric.text
     headings = ["split", "best epoch", "epochs", "validation", "test", "control test"]
     table = _table(headings[: 4 + len(runs)])
     for row, result in enumerate(report.splits):
         counts = (result.split, result.history.best.number, len(result.history.epochs))
         scores = (result.val, *(run.splits[row].test for run in runs))
-        table.add_row(*map(str, counts), *(f"{score:.2f}" for score in scores))
+        table.add_row(*map(str, counts), *map(show, scores))
     means = (report.val_mean, *(run.test_mean for run in runs))
-    table.add_row("mean", "", "", *(f"{mean:.2f}" for mean in means), style="bold")
+    table.add_row("mean", "", "", *map(show, means), style="bold")
 
     console, dataset, metric = _console(), report.dataset, report.metric
     nodes, edges = dataset.complex.shape[:2]
@@ -41,9 +41,11 @@ def print_report(report: Report) -> None:
     _print_details(console, report.details, "test")
     for run in runs:
         title = run.title if run is report else f"{run.title} (control)"
-        spread = f" ± {run.test_std:.2f}" if len(run.splits) > 1 else ""
-        print(f"{title}: test {metric.title} {run.test_mean:.2f}{spread}")
-    print(f"constant predictor: test {metric.title} {report.baseline:.2f}")
+        spread = f" ± {show(run.test_std)}" if len(run.splits) > 1 else ""
+        print(f"{title}: test {metric.title} {show(run.test_mean)}{spread}")
+    print(f"constant predictor: test {metric.title} {show(report.baseline)}")
+    for name, score in report.heuristics.items():
+        print(f"{name}: test {metric.title} {show(score)}")
     if not report.beats_baseline:
         leads = metric.merit(report.test_mean) > metric.merit(report.baseline)
         print(NO_BETTER + (": its lead is within the spread of the splits." if leads else "."))
@@ -51,18 +53,18 @@ def print_report(report: Report) -> None:
 
 def print_tuning(result: Tuning) -> None:
     """Print the best trials side by side, and the per-class figures of the first."""
-    best = result.ranking[:SHOWN_TRIALS]
+    best, metric = result.ranking[:SHOWN_TRIALS], result.data.task.target.metric
     table = _table(["", *(f"trial {trial.number}" for trial in best)], "left")
-    table.add_row("validation", *(f"{trial.val_mean:.2f}" for trial in best), style="bold")
+    table.add_row("validation", *(metric.text(trial.val_mean or 0) for trial in best), style="bold")
     for name in dict.fromkeys(name for trial in result.trials for name in trial.settings):
         table.add_row(name, *(text((result.base | trial.settings)[name]) for trial in best))
     counts = ", ".join(f"{count} {outcome}" for outcome, count in sorted(result.counts.items()))
-    console, metric = _console(), result.data.task.target.metric
+    console = _console()
     console.print(f"{result.study}: {counts}; splits a trial: {result.n_splits}")
     console.print(table)
     _print_details(console, result.details, "validation")
-    print(f"best trial: validation {metric.title} {result.best.val_mean:.2f}")
-    print(f"constant predictor: validation {metric.title} {result.baseline:.2f}")
+    print(f"best trial: validation {metric.title} {metric.text(result.best.val_mean or 0)}")
+    print(f"constant predictor: validation {metric.title} {metric.text(result.baseline)}")
     if not result.beats_baseline:
         print(f"{NO_BETTER}.")
     print(f"best config: {json.dumps(result.to_dict()['config'])}")
@@ -94,6 +96,6 @@ def _table(headings: list[str], justify: Any = "right") -> Table:
 
 def _figure(value: Any) -> str:
     if isinstance(value, float):
-        return f"{value:.2f}"
+        return f"{value:,.2f}" if abs(value) >= 1 or not value else f"{value:.3g}"
     shown = "-" if value is None else str(value)
     return shown if shown.isprintable() else repr(shown)  # A class's name may hold control codes.

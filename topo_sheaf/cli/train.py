@@ -2,6 +2,7 @@
 
 import logging
 import sys
+import time
 from json import dumps
 from pathlib import Path
 from typing import Annotated, Any
@@ -12,7 +13,6 @@ from topo_sheaf import training
 from topo_sheaf.cli.data import DatasetName, FileFlags, chosen_data
 from topo_sheaf.cli.flags import check_effect
 from topo_sheaf.cli.tables import print_report
-from topo_sheaf.training.config import Config
 
 
 def train(
@@ -45,16 +45,29 @@ def train(
     json
         Print one JSON object in place of the table.
     """
-    data = chosen_data(dataset, files)
+    from topo_sheaf.training import distributed
+    from topo_sheaf.training.experiment import resolve, run_splits
+
+    start, log, source = (
+        time.perf_counter(),
+        logging.getLogger("topo_sheaf"),
+        chosen_data(dataset, files),
+    )
+    if process := distributed.process_rank():  # Under torchrun, only the first process speaks.
+        log.setLevel(logging.ERROR)
     saved = {} if config is None else training.read_config(config)
-    chosen = training.preset(data, preset, **saved | settings)
+    data, chosen = resolve(source, None, saved | settings, preset)
     check_effect(settings, chosen)
     if chosen.batch_size is None and settings.keys() & {"neighbours", "subgraphs"}:
         raise ValueError("--neighbours and --subgraphs are for mini-batches: add --batch-size.")
-    if _works_silently(data, chosen):
+    if distributed.world_size() > 1 and chosen.batch_size is None:
+        log.warning("Only the first process trains: give --batch-size to share out the work.")
+    if process:
+        if chosen.batch_size is not None:
+            run_splits(data, chosen, start)
         return
     try:
-        report = training.train(data, chosen, out=out, jobs=jobs, progress=True)
+        report = run_splits(data, chosen, start, out, jobs, progress=True)
     except KeyboardInterrupt:
         if out is not None:
             print(f"The run so far is kept in {out}: the same command resumes.", file=sys.stderr)
@@ -65,17 +78,3 @@ def train(
         print(dumps(report.to_dict()))
     else:
         print_report(report)
-
-
-def _works_silently(data: Any, config: Config) -> bool:
-    """Under torchrun, do the share of any process but the first, and tell whether this is one."""
-    from topo_sheaf.training.distributed import process_rank, world_size
-
-    process, count, log = process_rank(), world_size(), logging.getLogger("topo_sheaf")
-    if process:
-        log.setLevel(logging.ERROR)
-        if config.batch_size is not None:
-            training.train(data, config)
-    elif count > 1 and config.batch_size is None:
-        log.warning("Only the first process trains: give --batch-size to share out the work.")
-    return process > 0

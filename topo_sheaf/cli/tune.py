@@ -52,8 +52,10 @@ def tune(
     json
         Print one JSON object, which train --config also takes, in place of the table.
     """
-    data = chosen_data(dataset, files)
-    base = training.preset(data, preset, **{k: v for k, v in settings.items() if k != "splits"})
+    from topo_sheaf.training.experiment import resolve
+
+    held = {name: value for name, value in settings.items() if name != "splits"}
+    data, base = resolve(chosen_data(dataset, files), None, held, preset)
     if space is None:  # Or it may try other layers.
         check_effect(settings, base)
     where: dict[str, Any] = {"storage": storage, "study": study, "space": space, "out": out}

@@ -1,16 +1,19 @@
-"""A node classification task."""
+"""A complex, and what is to be predicted on it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, Protocol, Self, cast
 
 from torch import Tensor
 
 from topo_sheaf._checks import check_count
 from topo_sheaf.core.complex import Complex
-from topo_sheaf.tasks.classes import classification
+from topo_sheaf.tasks.building import make_task
+from topo_sheaf.tasks.cells import Cells
+from topo_sheaf.tasks.examples import Examples
 from topo_sheaf.tasks.nodes import Nodes
-from topo_sheaf.tasks.splits import Split
+from topo_sheaf.tasks.splits import Split, stratified_splits
+from topo_sheaf.tasks.target import ClassWeight, Loss, MetricLike
 from topo_sheaf.tasks.task import Task
 
 
@@ -26,24 +29,36 @@ class ReadSummary(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """A complex with features and labels on its nodes, its splits, and how it is scored.
+    """A complex with features on its nodes, what to predict, the splits, and how it is scored.
 
     Parameters
     ----------
     complex : Complex
-        With `x_0`, dense or sparse COO, and `y`.
+        With `x_0`, dense or sparse COO, and with `y` unless `labels` are given.
     splits : sequence of Split, optional
-        By default ten stratified 60/20/20 splits, the same ones every time.
-    metric : {"accuracy", "balanced_accuracy", "roc_auc"}, optional
-        By default balanced accuracy if one class has over twice the nodes of another, and
-        otherwise accuracy. ROC AUC needs two classes.
+        By default ten 60/20/20 splits, stratified by class, and the same ones every time.
+    metric : str, Metric or callable, optional
+        For classes "accuracy", "balanced_accuracy" (the default if one class has over twice the
+        nodes of another) or "roc_auc". For amounts "mae", "rmse" or "r2", and for several labels
+        "roc_auc" or "f1". Or your function of logits, or predicted amounts, and targets.
     name : str
         Shown in reports, and the key of the data set's presets.
-    read : ReadSummary, optional
-        For a data set from files, what was read.
-    balance_classes : bool, optional
-        Give every class the same weight in the loss. By default this is done for balanced
-        accuracy, and for ROC AUC if one class has over twice the nodes of the other.
+    rank : int
+        The rank of the cells that have the labels: 0 for nodes, and 1 for edges.
+    labels : array_like, optional
+        A value or a row for each of those cells, with None or NaN where one is missing.
+    target : {"classify", "regress", "multilabel"}, optional
+        By default names and whole numbers are classes, rows of 0 and 1 are several labels, and
+        other numbers are amounts.
+    names : sequence, optional
+        The names of the amounts, of the labels, or of the classes that a tensor numbers.
+    loss : callable, optional
+        Your mean loss, from outputs and targets. Amounts are standardised in both.
+    class_weight : "balanced", "equal", sequence or mapping, optional
+        The weight of each class in the default loss. By default imbalanced classes are balanced,
+        unless the metric is accuracy.
+    read, schema : optional
+        For a data set from files: what was read, and how it became features.
 
     Attributes
     ----------
@@ -61,10 +76,17 @@ class Dataset:
 
     complex: Complex
     splits: Sequence[Split] = ()
-    metric: str | None = None
+    metric: MetricLike = None
     name: str = "custom"
-    read: ReadSummary | None = field(default=None, kw_only=True)
-    balance_classes: bool | None = field(default=None, kw_only=True)
+    _: KW_ONLY
+    rank: int = 0
+    labels: Any = None
+    target: str | None = None
+    names: Sequence[Any] | None = None
+    loss: Loss | None = None
+    class_weight: ClassWeight = None
+    read: ReadSummary | None = None
+    schema: Any = None
     task: Task = field(init=False)
 
     def __post_init__(self) -> None:
@@ -75,13 +97,31 @@ class Dataset:
         if isinstance(self.splits, Split):
             object.__setattr__(self, "splits", (self.splits,))
         task = self._make_task()
-        vars(self).update(task=task, splits=task.splits, metric=task.target.metric.name)
+        vars(self).update(task=task, splits=task.splits)
+        if self.metric is None:
+            vars(self).update(metric=task.target.metric.name)
+
+    def _examples(self) -> Examples:
+        """Return the things that get a prediction."""
+        return Cells(self.complex, self.rank) if self.rank else Nodes(self.complex)
+
+    def _default_splits(self, strata: Tensor) -> Sequence[Split]:
+        """Draw splits that divide each stratum evenly, and leave out those marked -1."""
+        return stratified_splits(strata)
 
     def _make_task(self) -> Task:
-        nodes = Nodes(self.complex)
-        if self.complex.y is None:
-            raise ValueError("The complex has no labels. Lift it with y=, or use cx.replace(y=).")
-        return classification(nodes, self.complex.y, self.splits, self.metric, self.balance_classes)
+        examples, labels, names = self._examples(), self.labels, self.names
+        if labels is None and isinstance(examples, Nodes):
+            labels, names = self.complex.y, names or self.complex.class_names
+        if labels is None:
+            raise ValueError(
+                f"There are no labels: give labels= one for each {examples.kind}. For nodes you "
+                "may also lift with y=, or use cx.replace(y=)."
+            )
+        return make_task(
+            examples, labels, tuple(self.splits) or self._default_splits, target=self.target,
+            names=names, metric=self.metric, loss=self.loss, class_weight=self.class_weight,
+        )  # fmt: skip
 
     @property
     def x_0(self) -> Tensor:
@@ -95,7 +135,7 @@ class Dataset:
 
     @property
     def y(self) -> Tensor:
-        """Each example's class number, or -1 where it has none."""
+        """Each example's class number or -1, or its row of amounts or labels, with NaN gaps."""
         return self.task.y
 
     @property
@@ -105,7 +145,7 @@ class Dataset:
 
     @property
     def n_classes(self) -> int:
-        """The number of logits that a model must give for a node."""
+        """How many outputs a model must give for an example: classes, amounts or labels."""
         return self.task.target.n_outputs
 
     def split(self, which: int | Split) -> Split:
@@ -119,6 +159,10 @@ class Dataset:
                 f"There is no split {which}: {self.name} has splits 0 to {len(self.splits) - 1}."
             )
         return self.splits[which]
+
+    def decode(self, outputs: Tensor, split: int | Split = 0) -> Tensor:
+        """Turn the outputs of a model that trained on `split` into probabilities or amounts."""
+        return self.task.target_for(self.split(split)).decode(outputs)
 
     def normalized(self, norm: str = "l1") -> Self:
         """Return a copy in which each node's features have norm 1, unless all are 0.
@@ -134,5 +178,6 @@ class Dataset:
     def __repr__(self) -> str:
         return (
             f"Dataset({self.name!r}, shape={self.complex.shape}, in_channels={self.in_channels}, "
-            f"n_classes={self.n_classes}, splits={len(self.splits)}, metric={self.metric!r})"
+            f"n_classes={self.n_classes}, splits={len(self.splits)}, "
+            f"metric={self.task.target.metric.name!r})"
         )

@@ -8,10 +8,8 @@ from torch import Tensor
 
 from topo_sheaf.data.dataset import Dataset
 from topo_sheaf.lifting import from_simplices
-from topo_sheaf.tasks.classes import classification
 from topo_sheaf.tasks.flows import Flows
 from topo_sheaf.tasks.splits import Split, stratified_splits
-from topo_sheaf.tasks.task import Task
 
 SIDE, HOLES = 8, (18, 45)
 RIM = np.array([1, SIDE + 1, SIDE, -1, -SIDE - 1, -SIDE])
@@ -34,16 +32,15 @@ class FlowDataset(Dataset):
     batch : torch.Tensor, shape = (n_edges,)
         The number of the flow that each edge belongs to.
     labels : torch.Tensor, shape = (n_flows,)
-        The class number of each flow.
+        The target of each flow, as in `Dataset`.
     """
 
     flows: Tensor = field(kw_only=True)
     batch: Tensor = field(kw_only=True)
     labels: Tensor = field(kw_only=True)
 
-    def _make_task(self) -> Task:
-        flows = Flows(self.complex, self.flows, self.batch, len(self.labels))
-        return classification(flows, self.labels, self.splits, self.metric, self.balance_classes)
+    def _examples(self) -> Flows:
+        return Flows(self.complex, self.flows, self.batch, len(self.labels))
 
 
 def trajectories(max_rank: int = 1) -> FlowDataset:

@@ -21,7 +21,7 @@ def heterophilous(name: str, max_rank: int, folder: Folder) -> Dataset:
         splits = _splits(arrays)
     cx = from_edges(edges, len(y), max_rank, x=x, y=y)
     metric = "roc_auc" if name in SCORED_BY_AUC else "accuracy"
-    return Dataset(cx, splits, metric, name, balance_classes=False)
+    return Dataset(cx, splits, metric, name, class_weight="equal")
 
 
 def cornell_2020(name: str, max_rank: int, folder: Folder) -> Dataset:

@@ -39,7 +39,7 @@ MODELS = {
 }
 
 # The data and the task decide these parameters, so they are no settings.
-_FROM_THE_TASK = ("in_channels", "out_channels", "pool")
+_FROM_THE_TASK = ("in_channels", "out_channels", "edge_channels", "reference_channels", "pool")
 
 
 class Setting(NamedTuple):

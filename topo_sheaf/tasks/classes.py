@@ -1,42 +1,47 @@
 """Classification: each example has one class, or -1 if it has no label."""
 
-from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from topo_sheaf._checks import check_option
-from topo_sheaf.core.node_data import plain
-from topo_sheaf.tasks.metrics import ACCURACY, BALANCED_ACCURACY, ROC_AUC, Metric
+from topo_sheaf.tasks.class_weights import IMBALANCE, Weights, per_class, read_weights
+from topo_sheaf.tasks.metrics import ACCURACY, BALANCED_ACCURACY, ROC_AUC
 from topo_sheaf.tasks.predictions import Predictions
-from topo_sheaf.tasks.splits import Split, stratified_splits
-from topo_sheaf.tasks.task import Details, Examples, Loss, Target, Task
-
-METRICS = {metric.name: metric for metric in (ACCURACY, BALANCED_ACCURACY, ROC_AUC)}
-#: Labels are imbalanced if one class is more than this many times the size of another.
-IMBALANCE = 2
+from topo_sheaf.tasks.splits import Split
+from topo_sheaf.tasks.target import ClassWeight, Details, Loss, MetricLike, Target
 
 
 @dataclass(frozen=True, eq=False)
 class Classes(Target):
-    """Named classes. With `balanced`, every class weighs the same in the cross-entropy."""
+    """Named classes. With "balanced" `weights`, each has the same share of the cross-entropy."""
 
-    output_names: list[Any]
-    metric: Metric
-    balanced: bool = False
+    kind, metrics = "classify", (ACCURACY, BALANCED_ACCURACY, ROC_AUC)
 
-    @property
-    def loss_settings(self) -> list[Any]:
-        return ["balanced"] if self.balanced else []
+    weights: Weights = "equal"
+
+    @classmethod
+    def of(
+        cls, y: Tensor, names: list[Any], split: Split, metric: MetricLike, weights: ClassWeight
+    ) -> Self:
+        y = y.cpu()  # Only the classes that validation can score are compared.
+        sizes = y[torch.cat([split.train, split.val])].bincount()[y[split.val].unique()]
+        imbalanced = bool(sizes.max() > IMBALANCE * sizes.min())
+        chosen = cls.metric_for(metric or (BALANCED_ACCURACY if imbalanced else ACCURACY))
+        balanced = chosen == BALANCED_ACCURACY or (imbalanced and chosen != ACCURACY)
+        return cls(names, chosen, read_weights(weights, names, "balanced" if balanced else "equal"))
 
     def __str__(self) -> str:
         return f"{self.n_outputs:,} classes"
 
+    @staticmethod
+    def strata(y: Tensor) -> Tensor:
+        return y
+
     def check(self, y: Tensor, split: Split) -> None:
-        split.check(y)
+        super().check(y, split)
         if self.metric != ROC_AUC:
             return
         if self.n_outputs != 2:
@@ -50,83 +55,38 @@ class Classes(Target):
                 "split. Use stratified_splits, or 'accuracy'."
             )
 
-    def loss(self, y: Tensor) -> Loss:
-        if not self.balanced:
+    def default_loss(self, y: Tensor) -> Loss:
+        if self.weights == "equal":
             return cross_entropy
         sizes = y.bincount(minlength=self.n_outputs).double()
-        weights = len(y) / (sizes.count_nonzero() * sizes.clamp(min=1))
+        given = (
+            1 / sizes.clamp(min=1) if self.weights == "balanced" else sizes.new_tensor(self.weights)
+        )
+        weights = given * len(y) / (given @ sizes).clamp(min=1e-300)
 
         # Torch's own mean divides by a batch's total weight, so its parts would not add up.
-        def balanced(logits: Tensor, y: Tensor) -> Tensor:
+        def weighted(logits: Tensor, y: Tensor) -> Tensor:
             return cross_entropy(logits, y, weights.to(logits), reduction="sum") / len(y)
 
-        return balanced
+        return weighted
+
+    @property
+    def loss_settings(self) -> list[Any]:
+        return super().loss_settings + ([] if self.weights == "equal" else [self.weights])
 
     def constant(self, y: Tensor) -> Tensor:
-        return y.bincount(minlength=self.n_outputs).float()
+        return (y.bincount(minlength=self.n_outputs) / len(y)).clamp(min=1e-12).log()
 
     def tally(self, outputs: Tensor, y: Tensor) -> Tensor:
-        """Count for each class its examples, its predictions, and the right ones among them."""
         predicted = outputs.argmax(1)
         groups = (y, predicted, y[predicted == y])
         return torch.stack([each.bincount(minlength=self.n_outputs) for each in groups], 1).cpu()
 
     def details(self, tally: Tensor) -> Details:
-        rows = [
-            {
-                "class": name,
-                "support": size,
-                "recall": _percent(right, size),
-                "precision": _percent(right, predicted),
-                "f1": _percent(2 * right, size + predicted),
-            }
-            for name, (size, predicted, right) in zip(
-                self.output_names, tally.tolist(), strict=True
-            )
-        ]
-        return {"per_class": rows}
+        return per_class(self.output_names, tally)
 
     def decode(self, outputs: Tensor) -> Tensor:
         return outputs.softmax(1)
 
-    def predictions(
-        self, ids: Sequence[Hashable], values: Tensor, id_name: str, held_out: Tensor | None
-    ) -> Predictions:
+    def predictions(self, ids: Any, values: Tensor, id_name: Any, held_out: Tensor | None) -> Any:
         return Predictions(ids, self.output_names, values, id_name, held_out)
-
-
-def classification(
-    examples: Examples,
-    y: Tensor,
-    splits: Sequence[Split],
-    metric: str | None = None,
-    balance_classes: bool | None = None,
-) -> Task:
-    """Make the task of predicting the class numbers `y`. `Dataset` describes the defaults."""
-    check_option("metric", metric, (*METRICS, None))
-    if y.is_floating_point() or y.ndim != 1:
-        raise ValueError(
-            f"y must hold one class number a node, but is {y.dtype} of shape {tuple(y.shape)}. "
-            "Amounts and multi-hot rows cannot be trained on. If these are classes, pass "
-            "cx.replace(y=) whole numbers or a list of names."
-        )
-    given = examples.complex.class_names or []
-    names = [*map(plain, given), *range(len(given), int(y.max()) + 1)]
-    names = [name if isinstance(name, str | int | float) else str(name) for name in names]
-    checked = Task(examples, y, Classes(names, ACCURACY), tuple(splits) or stratified_splits(y))
-
-    imbalanced = _is_imbalanced(y.cpu(), checked.splits[0])
-    chosen = METRICS[metric or ("balanced_accuracy" if imbalanced else "accuracy")]
-    if balance_classes is None:
-        balance_classes = chosen == BALANCED_ACCURACY or (chosen == ROC_AUC and imbalanced)
-    return Task(examples, y, Classes(names, chosen, balance_classes), checked.splits)
-
-
-def _is_imbalanced(y: Tensor, split: Split) -> bool:
-    """Compare the classes that validation can score, without reading a test label."""
-    sizes = y[torch.cat([split.train, split.val])].bincount()[y[split.val].unique()]
-    return bool(sizes.max() > IMBALANCE * sizes.min())
-
-
-def _percent(count: int, total: int) -> float | None:
-    return 100 * count / total if total else None

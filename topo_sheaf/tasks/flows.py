@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from topo_sheaf.core.complex import Complex
+from topo_sheaf.tasks.examples import Examples, Sampler
 from topo_sheaf.tasks.keys import hash_ids, hash_rows
-from topo_sheaf.tasks.task import Examples, Sampler
 
 
 class Flows(Examples):
@@ -18,7 +18,7 @@ class Flows(Examples):
     `flows` has a row for each edge, and `batch` gives the number of the flow that it belongs to.
     """
 
-    kind = "flow"
+    kind = model_task = "flow"
 
     def __init__(self, cx: Complex, flows: Tensor, batch: Tensor, count: int) -> None:
         n_edges = len(cx.edges)

@@ -1,5 +1,6 @@
-"""Metrics. Those of classes are in percent, from (n, n_classes) logits and n class numbers."""
+"""Metrics, which compare outputs with targets. All but errors are in percent."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -8,16 +9,29 @@ from torch import Tensor
 
 @dataclass(frozen=True)
 class Metric:
-    """A score of outputs against targets: its `name` in JSON, and its `title` in reports."""
+    """A score of outputs against targets: its `name` in JSON, and its `title` in reports.
+
+    `score` gets logits, or amounts in their own units, and the targets of the same examples.
+    """
 
     name: str
     title: str
     score: Callable[[Tensor, Tensor], float]
     higher_is_better: bool = True
+    percent: bool = True
+
+    def text(self, score: float) -> str:
+        """Write a percentage to two decimals, and any other score to four digits."""
+        return f"{score:.2f}" if self.percent else significant(score)
 
     def merit(self, score: float) -> float:
         """Return a number that is larger for a better score."""
         return score if self.higher_is_better else -score
+
+
+def significant(value: float) -> str:
+    """Write a number to four digits, and in full from 1,000 on."""
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
 
 
 def accuracy(logits: Tensor, y: Tensor) -> float:
@@ -41,6 +55,45 @@ def roc_auc(logits: Tensor, y: Tensor) -> float:
     return 100 * float(roc_auc_score(y.cpu().numpy(), margin.numpy()))
 
 
+def mean_roc_auc(logits: Tensor, y: Tensor) -> float:
+    """The mean ROC AUC of the labels that are 1 for some examples and 0 for others."""
+    from scipy.stats import rankdata
+
+    # A missing label ranks above all the others, whose ranks it then leaves as they are.
+    ranks = rankdata(logits.cpu().double().masked_fill(y.cpu().isnan(), math.inf).numpy(), axis=0)
+    ones, zeros = ((y == value).cpu().numpy() for value in (1, 0))
+    pairs = ones.sum(0) * zeros.sum(0)
+    ordered = (ranks * ones).sum(0) - ones.sum(0) * (ones.sum(0) + 1) / 2
+    return 100 * float((ordered[pairs > 0] / pairs[pairs > 0]).mean())
+
+
+def micro_f1(logits: Tensor, y: Tensor) -> float:
+    """The F1 score over all the known labels of all examples."""
+    true, predicted = y == 1, (logits > 0) & ~y.isnan()
+    return 200 * int((true & predicted).sum()) / max(1, int(true.sum() + predicted.sum()))
+
+
+def mae(amounts: Tensor, y: Tensor) -> float:
+    """The mean absolute error of each amount, averaged over the amounts."""
+    return float((amounts - y).abs().nanmean(0).nanmean())
+
+
+def rmse(amounts: Tensor, y: Tensor) -> float:
+    """The root mean squared error of each amount, averaged over the amounts."""
+    return float((amounts - y).square().nanmean(0).sqrt().nanmean())
+
+
+def r2(amounts: Tensor, y: Tensor) -> float:
+    """The share of each amount's variance that is explained, averaged over those that vary."""
+    errors, spread = ((y - other).square().nansum(0) for other in (amounts, y.nanmean(0)))
+    return 100 * float((1 - errors / spread)[spread > 0].mean().nan_to_num())
+
+
+MEAN_ROC_AUC = Metric("roc_auc", "mean ROC AUC", mean_roc_auc)
+MICRO_F1 = Metric("f1", "micro F1", micro_f1)
+MAE = Metric("mae", "mean absolute error", mae, higher_is_better=False, percent=False)
+RMSE = Metric("rmse", "root mean squared error", rmse, higher_is_better=False, percent=False)
+R2 = Metric("r2", "R²", r2)
 ACCURACY = Metric("accuracy", "accuracy", accuracy)
 BALANCED_ACCURACY = Metric("balanced_accuracy", "balanced accuracy", balanced_accuracy)
 ROC_AUC = Metric("roc_auc", "ROC AUC", roc_auc)

@@ -1,7 +1,7 @@
 """Predictions for the nodes of one complex."""
 
-from collections.abc import Hashable, Sequence
-from typing import Self
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -9,9 +9,9 @@ from torch import Tensor
 
 from topo_sheaf._checks import check_option
 from topo_sheaf.core.complex import Complex
+from topo_sheaf.tasks.examples import Examples, Sampler
 from topo_sheaf.tasks.keys import hash_ids, hash_rows
 from topo_sheaf.tasks.sampling import NeighbourSampler
-from topo_sheaf.tasks.task import Examples, Sampler
 
 
 class Nodes(Examples):
@@ -39,6 +39,14 @@ class Nodes(Examples):
 
     def normalized(self, norm: str) -> Self:
         return type(self)(self.complex.replace(x_0=row_normalized(self.features, norm)))
+
+    def tensors(self, y: Tensor) -> dict[str, Tensor]:
+        own = self.complex.y
+        return {} if own is not None and own.data_ptr() == y.data_ptr() else {"labels": y}
+
+    @classmethod
+    def rebuild(cls, cx: Complex, settings: Mapping[str, Any]) -> Self:
+        return cls(cx)
 
     def sampler(self, neighbours: Sequence[int], max_rank: int) -> Sampler:
         cx = self.complex if max_rank >= self.complex.max_rank else self.complex.skeleton(max_rank)

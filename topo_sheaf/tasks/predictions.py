@@ -1,19 +1,14 @@
-"""Classes and their probabilities, and the files that hold them."""
+"""What a run says of each example, for each kind of target."""
 
 from __future__ import annotations
 
-import codecs
-import io
-import os
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from torch import Tensor
 
-from topo_sheaf._files import write_atomically
-from topo_sheaf.tasks.prediction_files import PARQUET, check_destination, csv_bytes, separator_of
+from topo_sheaf.tasks.output_tables import Columns, OutputTable, text_column
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -23,17 +18,19 @@ MANY_CLASSES, TOP = 100, 5
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Predictions:
-    """What a run says of each node, in the order of the node table.
+class Predictions(OutputTable):
+    """The probabilities of classes, in the order of the examples.
+
+    With over 100 classes, a row of CSV or TSV has only the five likeliest.
 
     Attributes
     ----------
     ids, class_names : sequence
-    probabilities : torch.Tensor, shape = (n_nodes, n_classes)
-    id_name : str
-        The heading of the ids.
-    held_out : torch.Tensor of bool, shape = (n_nodes,), or None
-        If the run trained on some of these nodes: False for those that every model trained on.
+    probabilities : torch.Tensor, shape = (n_examples, n_classes)
+    id_name : str or tuple of str
+        The heading of the ids, or their headings if each is a tuple, such as an edge's two ends.
+    held_out : torch.Tensor of bool, shape = (n_examples,), or None
+        If the run trained on some of these examples: False for those that every model trained on.
         The others' probabilities come only from models that did not.
 
     Examples
@@ -47,76 +44,87 @@ class Predictions:
     <BLANKLINE>
     """
 
-    ids: Sequence[Hashable]
     class_names: Sequence[Hashable]
     probabilities: Tensor
-    id_name: str = "id"
+    id_name: str | tuple[str, ...] = "id"
     held_out: Tensor | None = None
 
     @property
     def classes(self) -> list[Hashable]:
-        """The likeliest class of each node."""
+        """The likeliest class of each example."""
         return [self.class_names[number] for number in self.probabilities.argmax(1).tolist()]
 
-    def to_arrow(self) -> pa.Table:
-        """Return ids and classes, as text, and probabilities. ``.to_pandas()`` converts it."""
-        names = (f"p_{name}" for name in self.class_names)
-        return self._table(list(zip(names, self.probabilities.T.contiguous().numpy(), strict=True)))
+    def columns(self) -> Columns:
+        each = _named("p", self.class_names, self.probabilities)
+        return [("prediction", text_column(self.classes)), *each]
 
-    def to_csv(self, separator: str = ",") -> bytes:
-        """Return UTF-8 text, with an apostrophe before whatever looks like a formula.
-
-        With over 100 classes, each row has only its five likeliest and their probabilities.
-        """
-        is_wide = len(self.class_names) > MANY_CLASSES
-        return csv_bytes(self._table(self._likeliest()) if is_wide else self.to_arrow(), separator)
-
-    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-        """Write Parquet, TSV or otherwise CSV, by the ending of `path`, atomically.
-
-        Raises
-        ------
-        FileExistsError
-            If `path` is one of a run's own files. Without `overwrite`, also if it exists and is
-            inside a run or holds anything but predictions.
-        """
-        check_destination(path, overwrite)
-        write_atomically(path, self.content_for(Path(path)))
-
-    def content_for(self, path: Path) -> bytes:
-        """Return the bytes that `save` writes to a file of this name."""
-        if path.suffix.lower() in PARQUET:
-            from pyarrow.parquet import write_table
-
-            write_table(self.to_arrow(), sink := io.BytesIO())
-            return sink.getvalue()
-        content = self.to_csv(separator_of(path))
-        # Excel reads accents rightly only after a byte-order mark.
-        return content if content.isascii() else codecs.BOM_UTF8 + content
-
-    def _likeliest(self) -> list[tuple[str, Any]]:
+    def text_table(self) -> pa.Table:
+        if len(self.class_names) <= MANY_CLASSES:
+            return self.to_arrow()
         best = self.probabilities.argmax(1, keepdim=True)  # As `classes`, among equals too.
         others = self.probabilities.scatter(1, best, -1.0).topk(TOP - 1)
-        names = _text(self.class_names)
-        columns = [("probability", self.probabilities.gather(1, best)[:, 0].numpy())]
+        names = text_column(self.class_names)
+        columns = [("prediction", names.take(best[:, 0].numpy()))]
+        columns.append(("probability", self.probabilities.gather(1, best)[:, 0].numpy()))
         for place, (values, numbers) in enumerate(zip(*(t.T for t in others), strict=True), 2):
             columns.append((f"prediction_{place}", names.take(numbers.numpy())))
             columns.append((f"probability_{place}", values.numpy()))
-        return columns
-
-    def _table(self, figures: list[tuple[str, Any]]) -> pa.Table:
-        import pyarrow as pa
-
-        flags = [] if self.held_out is None else [("held_out", self.held_out.numpy())]
-        names, columns = zip(("prediction", _text(self.classes)), *figures, *flags, strict=True)
-        heading = "id" if self.id_name in names else self.id_name
-        return pa.table([_text(self.ids), *columns], [heading, *names])
+        return self.table_of(columns)
 
     def __repr__(self) -> str:
         return f"Predictions({len(self.ids)} rows, {len(self.class_names)} classes)"
 
 
-def _text(values: Sequence[Hashable]) -> pa.Array:
-    import pyarrow as pa
+@dataclass(frozen=True, eq=False, repr=False)
+class AmountPredictions(OutputTable):
+    """The `values` of the amounts called `names`, in their own units, with a row for each id."""
 
-    return pa.array(map(str, values), pa.string())
+    names: Sequence[Hashable]
+    values: Tensor
+    id_name: str | tuple[str, ...] = "id"
+    held_out: Tensor | None = None
+
+    def columns(self) -> Columns:
+        if len(self.names) == 1:
+            return [("prediction", self.values[:, 0].numpy())]
+        return _named("prediction", self.names, self.values)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LabelPredictions(OutputTable):
+    """The `probabilities` of the labels called `names`, with a row for each id."""
+
+    names: Sequence[Hashable]
+    probabilities: Tensor
+    id_name: str | tuple[str, ...] = "id"
+    held_out: Tensor | None = None
+
+    @property
+    def labels(self) -> Tensor:
+        """1 where a label is likelier than not, and 0 elsewhere."""
+        return (self.probabilities > 0.5).long()
+
+    def columns(self) -> Columns:
+        return _named("prediction", self.names, self.labels) + _named(
+            "p", self.names, self.probabilities
+        )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Embeddings(OutputTable):
+    """A model's last hidden features, as `values` with a row for each id."""
+
+    values: Tensor
+    id_name: str | tuple[str, ...] = "id"
+
+    @property
+    def content(self) -> str:
+        return "embeddings"
+
+    def columns(self) -> Columns:
+        return _named("embedding", range(self.values.shape[1]), self.values)
+
+
+def _named(prefix: str, names: Sequence[Hashable], values: Tensor) -> Columns:
+    columns = zip(names, values.T.contiguous().numpy(), strict=True)
+    return [(f"{prefix}_{name}", column) for name, column in columns]

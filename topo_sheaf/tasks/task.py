@@ -1,116 +1,42 @@
-"""A task, and its two halves: the examples that get a prediction, and the target predicted."""
+"""A task: the examples that get a prediction, their targets, and the splits."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pkgutil import resolve_name
 from statistics import fmean
-from typing import Any, ClassVar, Self
+from typing import Any, NamedTuple, Self
 
-import numpy as np
+import torch
 from torch import Tensor
 
-from topo_sheaf.core.complex import Complex
-from topo_sheaf.tasks.metrics import Metric
+from topo_sheaf.tasks.examples import Examples
 from topo_sheaf.tasks.splits import Split
+from topo_sheaf.tasks.target import Target
 
-#: From some examples' outputs and targets to their mean loss.
-Loss = Callable[[Tensor, Tensor], Tensor]
-#: From row numbers to a small set of examples that holds them, and to their rows in that set.
-Sampler = Callable[[np.ndarray, np.random.Generator], tuple["Examples", Tensor]]
-#: Named tables, each a list of rows, ready for JSON.
-Details = dict[str, list[dict[str, Any]]]
+#: Each kind of examples and of target, by the name that a saved run stores.
+EXAMPLES = {
+    "node": "topo_sheaf.tasks.nodes:Nodes",
+    "cell": "topo_sheaf.tasks.cells:Cells",
+    "flow": "topo_sheaf.tasks.flows:Flows",
+}
+TARGETS = {
+    "classify": "topo_sheaf.tasks.classes:Classes",
+    "regress": "topo_sheaf.tasks.amounts:Amounts",
+    "multilabel": "topo_sheaf.tasks.labels:Labels",
+}
 
 
-class Examples(ABC):
-    """The things that a model returns one row of outputs for, such as the nodes of a complex.
+class Blueprint(NamedTuple):
+    """What building a model needs to know of a task, as plain data that a saved run keeps."""
 
-    The model is called as ``model(features, *structure, *extra_inputs)``, where the structure is
-    made from `complex`.
-    """
-
-    #: A model suits these examples if its attribute `task` is this word.
-    kind: ClassVar[str]
-    complex: Complex
-    features: Tensor
-
-    @property
-    def extra_inputs(self) -> tuple[Tensor, ...]:
-        """The arguments of the model that follow the structure."""
-        return ()
+    kind: str
+    settings: dict[str, Any]
+    sizes: dict[str, Any]
+    n_outputs: int
 
     @property
-    @abstractmethod
-    def ids(self) -> Sequence[Hashable]:
-        """The name of each example in a file of predictions."""
-
-    @abstractmethod
-    def __len__(self) -> int: ...
-
-    @abstractmethod
-    def keys(self) -> Tensor:
-        """Hash each example's id and features, so that a run recognises those it trained on."""
-
-    @abstractmethod
-    def normalized(self, norm: str) -> Self:
-        """Return the examples with features of unit "l1" or "l2" norm."""
-
-    @abstractmethod
-    def sampler(self, neighbours: Sequence[int], max_rank: int) -> Sampler:
-        """Return what draws mini-batches, with cells up to `max_rank`."""
-
-    def tensors(self, y: Tensor) -> dict[str, Tensor]:
-        """Return whatever of the features and the targets `y` is not stored in `complex`."""
-        return {}
-
-
-class Target(ABC):
-    """A kind of value to predict, with its loss, its metric and its decoding.
-
-    ``str(target)`` describes it in the heading of a report, as in "3 classes".
-    """
-
-    metric: Metric
-    output_names: list[Any]
-
-    @property
-    def n_outputs(self) -> int:
-        """How many numbers a model must return for each example."""
-        return len(self.output_names)
-
-    @property
-    def loss_settings(self) -> list[Any]:
-        """Whatever changes the loss from its plain form, as JSON, so that runs are told apart."""
-        return []
-
-    @abstractmethod
-    def check(self, y: Tensor, split: Split) -> None:
-        """Raise unless a model can be trained and scored on this split of the targets `y`."""
-
-    @abstractmethod
-    def loss(self, y: Tensor) -> Loss:
-        """Return the loss for the part of a split that has the targets `y`, and for its batches."""
-
-    @abstractmethod
-    def constant(self, y: Tensor) -> Tensor:
-        """Return the one row of outputs that best fits all the training targets `y`."""
-
-    @abstractmethod
-    def tally(self, outputs: Tensor, y: Tensor) -> Tensor:
-        """Return the sums that `details` needs. The tallies of several splits add up."""
-
-    @abstractmethod
-    def details(self, tally: Tensor) -> Details:
-        """Return the figures that a report shows beside the score."""
-
-    @abstractmethod
-    def decode(self, outputs: Tensor) -> Tensor:
-        """Turn outputs into values that can be averaged over several models."""
-
-    @abstractmethod
-    def predictions(
-        self, ids: Sequence[Hashable], values: Tensor, id_name: str, held_out: Tensor | None
-    ) -> Any:
-        """Return decoded values as an object with ``to_csv``, ``content_for`` and ``save``."""
+    def examples(self) -> type[Examples]:
+        """The class of the examples."""
+        return resolve_name(EXAMPLES[self.kind])
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,21 +48,36 @@ class Task:
     target: Target
     splits: tuple[Split, ...]
 
-    def __post_init__(self) -> None:
-        for split in self.splits:
-            if not isinstance(split, Split):
-                raise TypeError(
-                    f"splits holds a {type(split).__name__}: make each a Split(train, val, test)."
-                )
-            self.target.check(self.y, split)
+    @property
+    def blueprint(self) -> Blueprint:
+        """What a model for this task is built from."""
+        examples = self.examples
+        return Blueprint(examples.kind, examples.settings, examples.sizes, self.target.n_outputs)
+
+    def for_split(self, split: Split) -> Self:
+        """Return the task as a model of this split sees it, with nothing of the held-out rows."""
+        examples = self.examples.without(torch.cat([split.val, split.test]))
+        return replace(self, examples=examples, target=self.target_for(split))
+
+    def target_for(self, split: Split) -> Target:
+        """Return the target, fitted to the training part of a split."""
+        return self.target.fitted(self.y.cpu()[split.train])
 
     def baseline(self, n_splits: int, part: str) -> float:
         """Return the constant predictor's mean score on one part of the first `n_splits` splits."""
         y = self.y.cpu()
 
         def score(split: Split) -> float:
-            scored = y[getattr(split, part)]
-            outputs = self.target.constant(y[split.train]).expand(len(scored), -1)
-            return self.target.metric.score(outputs, scored)
+            scored, target = y[getattr(split, part)], self.target_for(split)
+            return target.score(target.constant(y[split.train]).expand(len(scored), -1), scored)
 
         return fmean(map(score, self.splits[:n_splits]))
+
+    def heuristics(self, n_splits: int, part: str) -> dict[str, float]:
+        """Return the mean score of each predictor that the examples offer without training."""
+        scores: dict[str, list[float]] = {}
+        for split in self.splits[:n_splits]:
+            task, rows = self.for_split(split), getattr(split, part)
+            for name, outputs in task.examples.heuristics(rows).items():
+                scores.setdefault(name, []).append(task.target.score(outputs, self.y.cpu()[rows]))
+        return {name: fmean(each) for name, each in scores.items()}

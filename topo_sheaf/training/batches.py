@@ -24,8 +24,9 @@ class MiniBatch:
 
     def __init__(self, model: nn.Module, task: Task, rows: Tensor, config: FitConfig) -> None:
         cx = task.examples.complex
-        max_rank = cx.max_rank if hasattr(model, "structure") else 1
-        self.sample = task.examples.sampler(config.neighbours, max_rank)
+        self.max_rank = cx.max_rank if hasattr(model, "structure") else 1
+        self.examples = task.examples
+        self.sample = task.examples.sampler(config.neighbours, self.max_rank)
         self.process, self.n_processes = distributed.process_rank(), distributed.world_size()
         self.model, self.config, self.n_outputs = model, config, task.target.n_outputs
         self.predictor = Predictor.on(model, task, config.chunk_size)
@@ -41,7 +42,11 @@ class MiniBatch:
     def gradients(self, epoch: int) -> Iterator[float]:
         """Leave each step's gradients in the model, and yield its share of the epoch's loss."""
         self.model.train()
-        order = np.random.default_rng([self.config.seed, epoch]).permutation(self.rows)
+        rows = self.rows
+        if drawn := self.examples.draw(torch.from_numpy(rows), self.config.seed, epoch):
+            self.sample = drawn[0].sampler(self.config.neighbours, self.max_rank)
+            rows, self.y = np.arange(len(drawn[1])), drawn[1].to(self.device)
+        order = np.random.default_rng([self.config.seed, epoch]).permutation(rows)
         n_steps = -(-len(order) // (self.config.batch_size or len(order)))
         for step, batch in enumerate(np.array_split(order, n_steps)):
             parts = list(enumerate(np.array_split(batch, min(self.config.subgraphs, len(batch)))))
@@ -80,4 +85,4 @@ class MiniBatch:
         """Return the logits of `rows`. All processes get the first's, and so stop together."""
         for buffer in self.model.buffers():
             distributed.copy_first(buffer)
-        return distributed.copy_first(self.predictor().index_select(0, rows))
+        return distributed.copy_first(self.predictor(rows))

@@ -87,6 +87,10 @@ class Config(FitConfig):
     """
 
     model: Annotated[str, f"One of {', '.join(MODELS)}."] = "nsd"
+    task: Annotated[
+        Literal["classify", "regress", "multilabel", "link"] | None,
+        "What to predict, if not what the labels suggest.",
+    ] = None
     splits: Annotated[int | None, "Train on this many splits, if not on all."] = None
     max_rank: Annotated[int, "Top rank of the complex."] = 1
     feature_norm: Annotated[
@@ -118,6 +122,9 @@ class Config(FitConfig):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_option("feature_norm", self.feature_norm, ("none", "l1", "l2"))
+        check_option(
+            "task", self.task, (None, *get_args(get_args(setting_kind("task", self.model))[0]))
+        )
         check_count("max_rank", self.max_rank)
         if self.splits is not None:
             check_count("splits", self.splits)

@@ -10,14 +10,15 @@ from typing import Any
 import torch
 
 from topo_sheaf._checks import check_count, check_option
-from topo_sheaf.data.catalog import dataset_names, load_dataset
+from topo_sheaf.data.catalog import dataset_names
+from topo_sheaf.data.conversion import OBJECTIVE, as_dataset
 from topo_sheaf.data.dataset import Dataset
 from topo_sheaf.data.files import Files
 from topo_sheaf.training import distributed
 from topo_sheaf.training.config import Config
 from topo_sheaf.training.fitting import Callback, Checkpoint, History, fit_task, score_part
 from topo_sheaf.training.memory import check_memory
-from topo_sheaf.training.models import active_settings, build_model, check_suits
+from topo_sheaf.training.models import active_settings, build_for, check_suits
 from topo_sheaf.training.presets import preset
 from topo_sheaf.training.progress import EpochBars
 from topo_sheaf.training.report import Report, SplitResult
@@ -32,7 +33,7 @@ SMALL_COMPLEX = 20_000
 
 
 def train(
-    data: str | Files | Dataset,
+    data: Any,
     config: Config | None = None,
     *,
     out: str | os.PathLike[str] | None = None,
@@ -45,8 +46,8 @@ def train(
 
     Parameters
     ----------
-    data : str, Files or Dataset
-        A data set, its name, or your own files.
+    data : str, Files, Dataset, Complex or PyG Data
+        A data set, its name, your own files, or a graph with features and labels.
     config : Config, optional
         By default the data set's `preset`.
     out : path, optional
@@ -62,7 +63,8 @@ def train(
         Show progress on stderr.
     **settings
         Settings of `Config` to change. With `batch_size`, the processes of ``torchrun`` train
-        together, and only the first shows progress and writes to `out`.
+        together, and only the first shows progress and writes to `out`. `loss`, `metric` and
+        `class_weight` replace the data set's.
 
     Examples
     --------
@@ -71,10 +73,23 @@ def train(
     [0, 1]
     """
     start = time.perf_counter()
+    dataset, config = resolve(data, config, settings)
+    return run_splits(dataset, config, start, out, jobs, callback, progress)
+
+
+def run_splits(
+    dataset: Dataset,
+    config: Config,
+    start: float,
+    out: str | os.PathLike[str] | None = None,
+    jobs: int | None = 1,
+    callback: Callback | None = None,
+    progress: bool = False,
+) -> Report:
+    """Train on the data set and config that `resolve` returned, for a run begun at `start`."""
     if callback is not None and (jobs := 1 if jobs is None else jobs) != 1:
         raise ValueError(f"A callback runs in this process, but jobs is {jobs}: set jobs=1.")
-    config = config_for(data, config, settings)
-    dataset = prepare(data, config)
+    dataset = prepare(dataset, config)
     if (count := config.splits or len(dataset.splits)) > len(dataset.splits):
         raise ValueError(
             f"{dataset.name} has {len(dataset.splits)} splits, but {count} were asked for."
@@ -113,24 +128,40 @@ def train(
     return report
 
 
-def config_for(
-    data: str | Files | Dataset, config: Config | None, settings: Mapping[str, Any]
-) -> Config:
-    """Lay `settings` over `config` or, without one, over the data set's preset."""
-    if not isinstance(data, Dataset | Files):
+def resolve(
+    data: Any, config: Config | None, settings: Mapping[str, Any], preset_name: str | None = None
+) -> tuple[Dataset, Config]:
+    """Load the data, and lay `settings` over `config` or, without one, over the data's preset.
+
+    The features are not yet normalised. Some defaults depend on the kind of task, which only the
+    loaded data can tell.
+    """
+    objective = {name: settings[name] for name in OBJECTIVE if name in settings}
+    settings = {name: value for name, value in settings.items() if name not in OBJECTIVE}
+    if isinstance(data, str):
         check_option("data set", data, dataset_names())
-    key = data.name if isinstance(data, Dataset) else data
-    return config.replace(**settings) if config else preset(key, **settings)
+    if config is not None:
+        config = config.replace(**settings)
+        return _loaded(data, config, objective), config
+    named = data if isinstance(data, str | Files | Dataset) else Dataset.name
+    first = preset(named, preset_name, **settings)
+    dataset = as_dataset(data, first.max_rank, first.task, **objective)
+    by_files = {"model": first.model} if getattr(data, "simplices", None) is not None else {}
+    config = preset(dataset, preset_name, **by_files | settings)
+    if config.max_rank != first.max_rank:
+        return _loaded(data, config, objective), config
+    return _loaded(dataset, config, {}), config
 
 
-def prepare(data: str | Files | Dataset, config: Config) -> Dataset:
-    """Load a data set if it is given by name or in files, and treat it as `config` says."""
-    if isinstance(data, Files):
-        from topo_sheaf.data.files.reading import read_dataset
-
-        data = read_dataset(data, config.max_rank)
-    dataset = data if isinstance(data, Dataset) else load_dataset(data, config.max_rank)
+def _loaded(data: Any, config: Config, objective: Mapping[str, Any]) -> Dataset:
+    dataset = as_dataset(data, config.max_rank, config.task, **objective)
     check_suits(config.model, dataset.task.examples, dataset.name)
+    return dataset
+
+
+def prepare(data: Any, config: Config) -> Dataset:
+    """Load a data set if it is given by name or in files, and treat it as `config` says."""
+    dataset = _loaded(data, config, {})
     return dataset if config.feature_norm == "none" else dataset.normalized(config.feature_norm)
 
 
@@ -149,7 +180,8 @@ def train_split(
     start = time.perf_counter()
     model, history = fit_split(dataset, config, index, callback, checkpoint)
     test, tally = score_part(model, dataset.task, dataset.splits[index], "test", config.chunk_size)
-    return SplitResult(index, test, time.perf_counter() - start, history, model, tally)
+    state = dataset.task.target_for(dataset.splits[index]).state
+    return SplitResult(index, test, time.perf_counter() - start, history, model, tally, state)
 
 
 def fit_split(
@@ -163,7 +195,7 @@ def fit_split(
     split = dataset.split(index)
     seed = derive_seed(config.seed, index)
     with seeded(seed, torch.device("cpu")):
-        model = build_model(config, dataset.in_channels, dataset.task.target.n_outputs)
+        model = build_for(config, dataset.task.blueprint)
     config = config.replace(seed=seed)
     return model, fit_task(model, dataset.task, split, config, callback, checkpoint)
 
@@ -184,6 +216,7 @@ def _train_splits(
         for at, step in todo.items()
     ]
     titles = [f"{'split' if at == index else 'control'} {index}" for at, (_, index) in todo.items()]
+    show = dataset.task.target.metric.text
     jobs, n_threads = min(cores[0], len(tasks)), cores[1]
     with EpochBars(next(iter(todo.values()))[0].epochs, progress) as bars:
         results = run_tasks(
@@ -192,7 +225,7 @@ def _train_splits(
         with closing(results):
             for at, result in results:
                 yield list(todo)[at], result  # First, so that a split is saved once it is shown.
-                outcome = f"validation {result.val:.2f} at epoch {result.history.best.number}"
+                outcome = f"validation {show(result.val)} at epoch {result.history.best.number}"
                 bars.finish(titles[at], outcome)
 
 

@@ -10,10 +10,11 @@ import torch
 from torch import Tensor, nn
 
 from topo_sheaf._checks import check_option
-from topo_sheaf.core.complex import Complex
+from topo_sheaf.data.conversion import OBJECTIVE, as_dataset
 from topo_sheaf.data.dataset import Dataset
 from topo_sheaf.nn import map_parameters
 from topo_sheaf.tasks.splits import PARTS, Split
+from topo_sheaf.tasks.target import MetricLike
 from topo_sheaf.tasks.task import Task
 from topo_sheaf.training import distributed
 from topo_sheaf.training.batches import MiniBatch
@@ -30,7 +31,7 @@ from topo_sheaf.training.steps import FullBatch, Predictor
 
 
 class Epoch(NamedTuple):
-    """The figures of one epoch. Epochs count from 1, and scores are in percent."""
+    """The figures of one epoch. Epochs count from 1. Scores other than errors are in percent."""
 
     number: int
     train_loss: float
@@ -70,7 +71,7 @@ class Checkpoint(Protocol):
 
 def fit(
     model: nn.Module,
-    data: Dataset | Complex,
+    data: Any,
     split: int | Split = 0,
     config: FitConfig | None = None,
     *,
@@ -90,8 +91,9 @@ def fit(
         Called as ``model(x_0, incidence_1, adjacency_0)`` for logits of shape
         (n_nodes, n_classes). A method ``structure(cx)`` may give other arguments to follow
         `x_0`, and a method ``penalty()`` a term to add to the training loss.
-    data : Dataset or Complex
-        A complex needs `x_0` and `y`, and gets the default splits of `Dataset`.
+    data : Dataset, Complex or PyG Data
+        A complex needs `x_0` and `y`, and gets the default splits of `Dataset`. So does a graph
+        of PyG's, unless it has masks. A model learns amounts standardised: see `Dataset.decode`.
     split : int or Split
         One of the data set's splits, or your own.
     config : FitConfig, optional
@@ -103,7 +105,8 @@ def fit(
         Fields of `FitConfig` to change: `lr`, `schedule`, `clip`, `weight_decay`, `sheaf_decay`,
         `epochs`, `patience`, `select_by`, `seed` and `device`, without which the model stays put.
         `batch_size`, `neighbours` and `subgraphs` train on sampled subgraphs, which the processes
-        of ``torchrun`` share. `chunk_size` is that of `predict_logits`.
+        of ``torchrun`` share. `chunk_size` is that of `predict_logits`. `loss`, `metric` and
+        `class_weight` replace the data set's.
 
     Raises
     ------
@@ -119,8 +122,8 @@ def fit(
     >>> history.best.val_score == evaluate(model, dataset, part="val")
     True
     """
+    dataset = _as_dataset(data, settings)
     config = replace(config or FitConfig(), **settings)
-    dataset = _as_dataset(data)
     progress = progress and (config.batch_size is None or distributed.process_rank() == 0)
     with EpochBars(config.epochs, progress) as bars:
 
@@ -144,7 +147,7 @@ def fit_task(
     """Train `model` on one split of a task, resuming from `checkpoint` and saving to it."""
     if config.device is not None:
         model.to(find_device(config.device))
-    training = _Training(model, task, split, config)
+    training = _Training(model, task.for_split(split), split, config)
     with seeded(derive_seed(config.seed), training.steps.device):
         state = None if checkpoint is None else checkpoint.load()
         state = state if config.batch_size is None else distributed.from_first(state)
@@ -171,13 +174,14 @@ def fit_task(
 
 def evaluate(
     model: nn.Module,
-    data: Dataset | Complex,
+    data: Any,
     split: int | Split = 0,
     part: str = "test",
     *,
     chunk_size: int | None = None,
+    metric: MetricLike = None,
 ) -> float:
-    """Score a model, in percent, by the data set's metric.
+    """Score a model by the data set's metric: an error in its own units, or else in percent.
 
     Parameters
     ----------
@@ -187,9 +191,11 @@ def evaluate(
         The nodes to score.
     chunk_size : int, optional
         As in `predict_logits`.
+    metric : str, Metric or callable, optional
+        Another metric than the data set's.
     """
     check_option("part", part, PARTS)
-    dataset = _as_dataset(data)
+    dataset = _as_dataset(data, {} if metric is None else {"metric": metric})
     return score_part(model, dataset.task, dataset.split(split), part, chunk_size)[0]
 
 
@@ -200,25 +206,24 @@ def score_part(
     rows = getattr(split, part)
     if not len(rows):
         raise ValueError(f"The split has no {part} nodes: score another part.")
+    task = task.for_split(split)
     outputs = Predictor.on(model, task, chunk_size).finite(rows)
     y = task.y.to(outputs.device)[rows.to(outputs.device)]
-    return task.target.metric.score(outputs, y), task.target.tally(outputs, y)
+    return task.target.score(outputs, y), task.target.tally(outputs, y)
 
 
-def _as_dataset(data: Dataset | Complex) -> Dataset:
-    if not isinstance(data, Dataset | Complex):
-        raise TypeError(
-            f"data must be a Dataset or a Complex, but got {type(data).__name__}. "
-            "Make one with topo_sheaf.load_dataset or topo_sheaf.lift."
-        )
-    return data if isinstance(data, Dataset) else Dataset(data)
+def _as_dataset(data: Any, settings: dict[str, Any]) -> Dataset:
+    """Convert `data`, and take the keywords that are for the data set out of `settings`."""
+    if isinstance(data, str):
+        raise TypeError(f"data must not be a name: use topo_sheaf.load_dataset({data!r}).")
+    return as_dataset(data, **{name: settings.pop(name) for name in OBJECTIVE if name in settings})
 
 
 class _Training:
     """A model in training, with its optimizer, its epochs so far and the best of them."""
 
     def __init__(self, model: nn.Module, task: Task, split: Split, config: FitConfig) -> None:
-        self.model, self.config, self.metric = model, config, task.target.metric
+        self.model, self.config, self.target = model, config, task.target
         kind = FullBatch if config.batch_size is None else MiniBatch
         self.steps = kind(model, task, split.train, config)
         self.val = split.val.to(self.steps.device)
@@ -243,14 +248,14 @@ class _Training:
             self.optimizer.zero_grad()
         outputs = self.steps.predict(self.val)
         val_loss = _finite(self.val_loss(outputs, self.val_y).item(), "validation", number)
-        epoch = Epoch(number, train_loss, val_loss, self.metric.score(outputs, self.val_y))
+        epoch = Epoch(number, train_loss, val_loss, self.target.score(outputs, self.val_y))
         if not self.epochs or self._merit(epoch) > self._merit(self.epochs[self.best]):
             self.best_weights, self.best = _snapshot(self.model), len(self.epochs)
         self.epochs.append(epoch)
         return epoch
 
     def _merit(self, epoch: Epoch) -> tuple[float, ...]:
-        score, fit = self.metric.merit(epoch.val_score), -epoch.val_loss
+        score, fit = self.target.metric.merit(epoch.val_score), -epoch.val_loss
         return {"score": (score,), "loss": (fit,), "both": (score, fit)}[self.config.select_by]
 
     def is_over(self) -> bool:

@@ -8,7 +8,7 @@ import torch
 
 from topo_sheaf.tasks.task import Task
 from topo_sheaf.training.config import Config
-from topo_sheaf.training.models import active_settings, build_model
+from topo_sheaf.training.models import active_settings, build_for
 from topo_sheaf.training.steps import LARGE_TO_TRAIN
 
 #: With more outputs for each example than the first, all examples may have the second in all.
@@ -64,7 +64,7 @@ def _model_size(task: Task, config: Config) -> tuple[int, int]:
     def size(n_layers: int) -> tuple[int, int]:
         with torch.device("meta"):
             shallow = config.replace(n_layers=n_layers)
-            model = build_model(shallow, task.examples.features.shape[1], task.target.n_outputs)
+            model = build_for(shallow, task.blueprint)
         return sum(weight.numel() for weight in model.parameters()), len([*model.modules()])
 
     if (depth := config.model_settings.get("n_layers", 1)) <= 3:

@@ -1,11 +1,14 @@
 """From a config to a model."""
 
+import inspect
 from typing import Any
 
 from torch import nn
 
+from topo_sheaf.nn.heads.with_head import WithHead
 from topo_sheaf.nn.registry import MODELS, model_class, model_settings
-from topo_sheaf.tasks.task import Examples
+from topo_sheaf.tasks.examples import Examples
+from topo_sheaf.tasks.task import Blueprint
 from topo_sheaf.training.config import Config
 
 # What ``input_dropout=None`` means. Many features, such as words, overfit without dropout, while
@@ -13,8 +16,10 @@ from topo_sheaf.training.config import Config
 WIDE, WIDE_DROPOUT = 100, 0.6
 
 
-def build_model(config: Config, in_channels: int, out_channels: int) -> nn.Module:
+def build_model(config: Config, in_channels: int, out_channels: int, **sizes: Any) -> nn.Module:
     """Build the model that `config` describes, with fresh weights.
+
+    It gets those of the further `sizes`, such as `edge_channels`, that its constructor takes.
 
     Examples
     --------
@@ -25,7 +30,17 @@ def build_model(config: Config, in_channels: int, out_channels: int) -> nn.Modul
     settings = {name: value for name, value in config.to_dict().items() if name in taken}
     if settings.get("input_dropout", 0) is None:
         settings["input_dropout"] = WIDE_DROPOUT if in_channels >= WIDE else 0.0
-    return model_class(config.model)(in_channels=in_channels, out_channels=out_channels, **settings)
+    constructor = model_class(config.model)
+    settings |= {k: v for k, v in sizes.items() if k in inspect.signature(constructor).parameters}
+    return constructor(in_channels=in_channels, out_channels=out_channels, **settings)
+
+
+def build_for(config: Config, blueprint: Blueprint) -> nn.Module:
+    """Build a model for a task, with the head that its examples ask for."""
+    model = build_model(config, out_channels=blueprint.n_outputs, **blueprint.sizes)
+    ranks = getattr(model, "ranks", (0,))
+    head = blueprint.examples.head(blueprint.settings, ranks, blueprint.n_outputs, config.to_dict())
+    return model if head is None else WithHead(model, head)
 
 
 def active_settings(config: Config) -> dict[str, Any]:
@@ -46,13 +61,16 @@ def stalk_size(config: Config) -> int:
 
 def check_suits(model: str, examples: Examples, holder: str) -> None:
     """Raise unless the model called `model` makes predictions for this kind of example."""
-    if _task_of(model) != examples.kind:
-        suitable = ", ".join(repr(other) for other in MODELS if _task_of(other) == examples.kind)
+    if task_of(model) != examples.model_task:
+        suitable = ", ".join(
+            repr(other) for other in MODELS if task_of(other) == examples.model_task
+        )
         raise ValueError(
             f"{holder} needs a prediction for each {examples.kind}, but the model {model!r} makes "
-            f"one for each {_task_of(model)}. For this data, train one of: {suitable}."
+            f"one for each {task_of(model)}. For this data, train one of: {suitable}."
         )
 
 
-def _task_of(model: str) -> str:
+def task_of(model: str) -> str:
+    """Return what a model's own read-out predicts for."""
     return getattr(model_class(model), "task", "node")

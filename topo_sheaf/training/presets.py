@@ -8,6 +8,7 @@ from typing import Any
 
 from topo_sheaf._checks import check_option
 from topo_sheaf.data.catalog import dataset_names
+from topo_sheaf.data.dataset import Dataset
 from topo_sheaf.data.files import Files
 from topo_sheaf.nn.registry import model_settings
 from topo_sheaf.training.config import RUN_SETTINGS, Config, setting_kind, settings_of
@@ -36,13 +37,13 @@ def tables() -> dict[str, dict[str, Settings]]:
     return {key: tuned.get(key, {}) | written.get(key, {}) for key in tuned | written}
 
 
-def preset(dataset: str | Files, name: str | None = None, /, **overrides: Any) -> Config:
+def preset(dataset: str | Files | Dataset, name: str | None = None, /, **overrides: Any) -> Config:
     """Return the settings for a data set, with `overrides` laid over them.
 
     Parameters
     ----------
-    dataset : str or Files
-        The data set's name. One without presets gets the model's defaults.
+    dataset : str, Files or Dataset
+        One without presets gets the model's defaults. A `Dataset` also gets those of its task.
     name : str, optional
         Which of its presets to start from. By default it is the first with the `model` asked
         for, and if possible with the `maps` asked for. The default model is the first preset's.
@@ -58,12 +59,14 @@ def preset(dataset: str | Files, name: str | None = None, /, **overrides: Any) -
     """
     if "layers" in overrides:
         overrides.setdefault("model", STACK_MODEL)
-    if isinstance(dataset, Files):
-        if dataset.simplices is not None:
-            overrides.setdefault("model", SIMPLICES_MODEL)
-        dataset = dataset.name
+    if isinstance(dataset, Files) and dataset.simplices is not None:
+        overrides.setdefault("model", SIMPLICES_MODEL)
+    for_kinds = _kind_defaults(dataset)
+    dataset = dataset if isinstance(dataset, str) else dataset.name
     chosen = _choose(dataset, name, overrides)
-    model = (chosen | overrides).get("model", Config.model)
+    model = (for_kinds | chosen | overrides).get("model", Config.model)
+    for_model = for_kinds.get(model, {})
+    for_kinds = {k: v for k, v in for_kinds.items() if k != "model" and not isinstance(v, dict)}
     if refused := sorted(overrides.keys() - {*settings_of(model), *RUN_SETTINGS}):
         for key in refused:
             setting_kind(key, model)  # Raises if no model has it.
@@ -73,7 +76,7 @@ def preset(dataset: str | Files, name: str | None = None, /, **overrides: Any) -
             "leave that out, or choose another model, such as --model nsd."
         )
     own = {} if dataset in dataset_names() else OWN_DATA
-    base = Config(**own | model_defaults(model) | chosen)
+    base = Config(**own | model_defaults(model) | for_kinds | for_model | chosen)
     config = base.replace(**overrides)
     if "hidden_channels" not in overrides and stalk_size(config) != stalk_size(base):
         channels = base.hidden_channels // stalk_size(base) * stalk_size(config)
@@ -90,14 +93,24 @@ def model_defaults(model: str) -> Settings:
     return {"model": model} | own | tables()["defaults"].get(model, {})
 
 
+def _kind_defaults(dataset: str | Files | Dataset) -> Settings:
+    """Return the tables for the target and the examples of a data set that is loaded."""
+    if not isinstance(dataset, Dataset):
+        return {}
+    kinds, task = tables().get("kinds", {}), dataset.task
+    return kinds.get(task.target.kind, {}) | kinds.get(task.examples.kind, {})
+
+
 def _choose(dataset: str, name: str | None, overrides: Settings) -> Settings:
-    presets = {} if dataset == "defaults" else tables().get(dataset, {})
+    presets = {} if dataset in ("defaults", "kinds") else tables().get(dataset, {})
     if name is not None:
         if not presets:
             raise ValueError(f"{dataset} has no presets, so leave out the preset {name!r}.")
         check_option(f"{dataset} preset", name, presets)
         return presets[name]
 
+    task = None if overrides.get("task") == "classify" else overrides.get("task")
+    presets = {key: each for key, each in presets.items() if each.get("task") == task}
     model = overrides.get("model", next(iter(presets.values()), {}).get("model"))
     suitable = [settings for settings in presets.values() if settings["model"] == model]
     return max(suitable, key=lambda each: each.get("maps") == overrides.get("maps"), default={})

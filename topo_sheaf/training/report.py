@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from topo_sheaf.data.dataset import Dataset
 from topo_sheaf.tasks.metrics import Metric
-from topo_sheaf.tasks.task import Details
+from topo_sheaf.tasks.target import Details
 from topo_sheaf.training.config import Config
 from topo_sheaf.training.fitting import History
 from topo_sheaf.training.models import active_settings
@@ -17,9 +17,10 @@ from topo_sheaf.training.models import active_settings
 
 @dataclass(frozen=True)
 class SplitResult:
-    """A model trained on one split, and its test score in percent.
+    """A model trained on one split, and its test score.
 
     `tally` has the sums behind the report's per-class figures. A loaded run has none.
+    `target_state` is what decodes the model's outputs, such as the scale of each amount.
     """
 
     split: int
@@ -28,6 +29,7 @@ class SplitResult:
     history: History
     model: nn.Module = field(repr=False)
     tally: Tensor | None = field(default=None, repr=False, compare=False)
+    target_state: dict[str, Any] = field(default_factory=dict, repr=False)
 
     @property
     def val(self) -> float:
@@ -90,8 +92,13 @@ class Report:
 
     @cached_property
     def baseline(self) -> float:
-        """The mean test score of the constant predictor, which says the largest training class."""
+        """The mean test score of the constant predictor, such as the largest training class."""
         return self.dataset.task.baseline(len(self.splits), "test")
+
+    @cached_property
+    def heuristics(self) -> dict[str, float]:
+        """The mean test score of each simple predictor that the task has, by its name."""
+        return self.dataset.task.heuristics(len(self.splits), "test")
 
     @property
     def beats_baseline(self) -> bool:
@@ -100,7 +107,7 @@ class Report:
 
     @property
     def details(self) -> Details:
-        """Under "per_class", each class's figures over the test parts of all the splits."""
+        """Under "per_class" or "per_target", figures over the test parts of all the splits."""
         tallies = [result.tally for result in self.splits if result.tally is not None]
         return self.dataset.task.target.details(sum(tallies[1:], tallies[0])) if tallies else {}
 
@@ -115,12 +122,15 @@ class Report:
         return {
             "dataset": self.dataset.name,
             "model": self.config.model,
-            "metric": self.dataset.metric,
+            "task": self.dataset.task.target.kind,
+            "examples": self.dataset.task.examples.kind,
+            "metric": self.metric.name,
             "test_mean": self.test_mean,
             "test_std": self.test_std,
             "val_mean": self.val_mean,
             "baseline": self.baseline,
             "beats_baseline": self.beats_baseline,
+            "heuristics": self.heuristics,
             **self.details,
             "read": self.dataset.read and self.dataset.read.to_dict(),
             "seconds": self.seconds,
@@ -131,21 +141,23 @@ class Report:
 
     def __repr__(self) -> str:
         return (
-            f"Report({self.dataset.name}, {self.title}: test {self.dataset.metric} "
-            f"{self.test_mean:.2f} ± {self.test_std:.2f}, "
-            f"{comparison(self.baseline, self.beats_baseline, self.details)}, "
+            f"Report({self.dataset.name}, {self.title}: test {self.metric.name} "
+            f"{self.metric.text(self.test_mean)} ± {self.metric.text(self.test_std)}, "
+            f"{comparison(self.metric, self.baseline, self.beats_baseline, self.details)}, "
             f"splits: {len(self.splits)})"
         )
 
 
 def beats(metric: Metric, score: float, baseline: float, spread: float = 0.0) -> bool:
     """Whether `score` is better than `baseline` by more than `spread`, and than rounding."""
-    return metric.merit(score) - metric.merit(baseline) > spread + 1e-9
+    return metric.merit(score) - metric.merit(baseline) > spread + 1e-9 * abs(baseline)
 
 
-def comparison(baseline: float, is_beaten: bool, details: Details) -> str:
+def comparison(metric: Metric, baseline: float, is_beaten: bool, details: Details) -> str:
     """Sum up the constant predictor's score and the recall of the worst classes, for a repr."""
-    text = f"{'' if is_beaten else 'no better than the '}constant predictor: {baseline:.2f}"
+    text = (
+        f"{'' if is_beaten else 'no better than the '}constant predictor: {metric.text(baseline)}"
+    )
     rows = [row for row in details.get("per_class", ()) if row["recall"] is not None]
     lowest = sorted(rows, key=lambda row: row["recall"])[:3]
     recalls = ", ".join(f"{row['class']!r} {row['recall']:.1f}" for row in lowest)

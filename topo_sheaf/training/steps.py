@@ -10,9 +10,11 @@ from torch import Tensor, nn
 from topo_sheaf._checks import check_count
 from topo_sheaf.core.complex import Complex
 from topo_sheaf.linalg.sparse import SPARSE_DENSITY
-from topo_sheaf.nn import Network, in_chunks
+from topo_sheaf.nn import Network, WithHead, in_chunks
+from topo_sheaf.tasks.examples import Examples
 from topo_sheaf.tasks.nodes import Nodes
-from topo_sheaf.tasks.task import Examples, Loss, Task
+from topo_sheaf.tasks.target import Loss
+from topo_sheaf.tasks.task import Task
 from topo_sheaf.training.config import FitConfig
 from topo_sheaf.training.runtime import check_supported
 
@@ -36,6 +38,7 @@ def model_inputs(model: nn.Module, cx: Complex, x_0: Tensor) -> tuple[object, ..
 
 def _takes_domain(model: nn.Module) -> bool:
     """Tell whether a model is one of ours. A user's subclass may expect matrices."""
+    model = model.model if isinstance(model, WithHead) else model
     is_ours = type(model).__module__.startswith("topo_sheaf.")
     return is_ours and isinstance(model, Network)
 
@@ -60,8 +63,8 @@ def _checked(logits: object, shape: tuple[int, int] | None) -> Tensor:
         got = tuple(logits.shape) if isinstance(logits, Tensor) else type(logits).__name__
         wanted = f" = {shape}" if shape else ""
         raise ValueError(
-            f"The model must return logits of shape (n_nodes, n_classes){wanted}, but returned "
-            f"{got}. End it with a linear layer to {shape[1] if shape else 'n_classes'} channels."
+            f"The model must return outputs of shape (n_examples, n_outputs){wanted}, but returned "
+            f"{got}. End it with a linear layer to {shape[1] if shape else 'n_outputs'} channels."
         )
     return logits
 
@@ -89,7 +92,7 @@ class Predictor:
         cx, like = examples.complex, next(model.parameters(), examples.features)
         check_supported(like.device)
         self.model, self.cx, self.x_0 = model, cx, constant(examples.features)
-        self.device = like.device
+        self.device, self.examples, self.n_outputs = like.device, examples, n_outputs
         self.shape = None if n_outputs is None else (len(examples), n_outputs)
         self.extra = tuple(constant(each).to(self.device) for each in examples.extra_inputs)
         if chunk_size is not None:
@@ -102,11 +105,19 @@ class Predictor:
         """Bind a model to a task, which says how many outputs it must give."""
         return cls(model, task.examples, task.target.n_outputs, chunk_size)
 
+    def on_other(self, examples: Examples) -> "Predictor":
+        """Bind the same model, with the same chunks, to other examples."""
+        if examples is self.examples:
+            return self
+        other = Predictor(self.model, examples, self.n_outputs, None)
+        other.chunk_size = self.chunk_size
+        return other
+
     @cached_property
     def inputs(self) -> tuple[object, ...]:
         """The model's arguments for the whole complex."""
-        if _takes_domain(self.model) and not self.extra:
-            return _features(self.model, self.x_0), self.cx
+        if isinstance(self.model, WithHead) or (_takes_domain(self.model) and not self.extra):
+            return _features(self.model, self.x_0), self.cx, *self.extra
         return model_inputs(self.model, self.cx, self.x_0) + self.extra
 
     def whole(self) -> Tensor:
@@ -120,20 +131,33 @@ class Predictor:
 
     def finite(self, rows: Tensor | None = None) -> Tensor:
         """Return the logits of `rows`, or all, in evaluation mode. Raise if any is not finite."""
-        logits = self() if rows is None else self().index_select(0, rows.to(self.device))
+        logits = self(rows)
         if not logits.isfinite().all():
             raise FloatingPointError(
                 "The logits are not finite: check the weights, and the features for huge values."
             )
         return logits
 
-    def __call__(self) -> Tensor:
-        """Return all logits in evaluation mode, and leave the model in the mode it was in."""
+    def __call__(
+        self, rows: Tensor | None = None, compute: Callable[["Predictor"], Tensor] = whole
+    ) -> Tensor:
+        """Return the outputs of `rows`, or of all, in evaluation mode and part by part.
+
+        `compute` gives a part's outputs. The model is left in the mode that it was in.
+        """
         modes = [(module, module.training) for module in self.model.modules()]
         try:
             self.model.eval()
-            with torch.no_grad():
-                return self.logits()
+            with torch.no_grad(), in_chunks(self.chunk_size):
+                pieces = []
+                for part, wanted in self.examples.parts(rows):
+                    outputs = compute(self.on_other(part))
+                    pieces.append(
+                        outputs
+                        if wanted is None
+                        else outputs.index_select(0, wanted.to(self.device))
+                    )
+                return pieces[0] if len(pieces) == 1 else torch.cat(pieces)
         finally:
             for module, mode in modes:
                 vars(module)["training"] = mode  # Without the cost of Module.__setattr__.
@@ -171,18 +195,22 @@ class FullBatch:
         if config.chunk_size is None and not (is_large and _takes_domain(model)):
             self.predictor.chunk_size = None
         self.device = self.predictor.device
-        self.rows = constant(rows).to(self.device)
+        self.rows, self.seed = constant(rows).to(self.device), config.seed
         self.model, self.y = model, task.y.to(self.device)[self.rows]
         self.objective = Objective(model, task.target.loss(self.y))
 
     def gradients(self, epoch: int) -> Iterator[float]:
         """Leave the gradients of the training loss in the model, and yield the loss."""
         self.model.train()
-        with torch.enable_grad(), in_chunks(self.predictor.chunk_size):  # Checkpoints replay too.
-            loss = self.objective(self.predictor.logits, self.rows, self.y)
+        bound, rows, y = self.predictor, self.rows, self.y
+        if drawn := bound.examples.draw(rows, self.seed, epoch):
+            bound, y = bound.on_other(drawn[0]), drawn[1].to(self.device)
+            rows = torch.arange(len(y), device=self.device)
+        with torch.enable_grad(), in_chunks(bound.chunk_size):  # Checkpoints replay too.
+            loss = self.objective(bound.logits, rows, y)
             loss.backward()
         yield loss.item()
 
     def predict(self, rows: Tensor) -> Tensor:
         """Return the logits of `rows` in evaluation mode."""
-        return self.predictor().index_select(0, rows)
+        return self.predictor(rows)

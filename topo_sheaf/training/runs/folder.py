@@ -24,12 +24,12 @@ from topo_sheaf._files import (
     write_json,
 )
 from topo_sheaf._tensor_files import Format, text_tensor
-from topo_sheaf.tasks.predictions import Predictions
+from topo_sheaf.tasks.output_tables import OutputTable
 from topo_sheaf.tasks.task import Task
 from topo_sheaf.training.config import Config
 from topo_sheaf.training.curves import curves_png
 from topo_sheaf.training.fitting import Epoch, History, score_part
-from topo_sheaf.training.models import build_model
+from topo_sheaf.training.models import build_for
 from topo_sheaf.training.report import Report, SplitResult
 from topo_sheaf.training.runs.checkpoints import CheckpointFile
 from topo_sheaf.training.runs.manifest import RUN, Manifest
@@ -112,6 +112,7 @@ class RunFolder:
             "seconds": result.seconds,
             "best": result.history.best,
             "epochs": result.history.epochs,
+            "target": result.target_state,
         }
         weights = {f"model.{name}": value for name, value in result.model.state_dict().items()}
         others = {"figures": text_tensor(json.dumps(figures)), "trained": trained}
@@ -124,7 +125,7 @@ class RunFolder:
         tensors = WEIGHTS.read(path)
         trained = tensors.pop("trained", torch.zeros(0, dtype=torch.int64))  # Not in version 1.
         with seeded(0, torch.device("cpu")):
-            model = build_model(config, manifest.in_channels, len(manifest.class_names))
+            model = build_for(config, manifest.blueprint)
         try:
             figures = json.loads(tensors.pop("figures").numpy().tobytes())
             if (figures["run"], figures["file"]) != (self._digest, path.name):
@@ -135,7 +136,14 @@ class RunFolder:
         except (LookupError, TypeError, ValueError, RuntimeError) as error:
             raise WEIGHTS.damaged(path, str(error)) from error
         history = History(best, tuple(epochs))
-        return SplitResult(position % manifest.n_splits, *scores, history, model.eval()), trained
+        return SplitResult(
+            position % manifest.n_splits,
+            *scores,
+            history,
+            model.eval(),
+            None,
+            figures.get("target", {}),
+        ), trained
 
     def resume(self, task: Task, configs: Sequence[Config]) -> dict[int, SplitResult]:
         """Return the results that are already kept, given the config of each position."""
@@ -156,7 +164,7 @@ class RunFolder:
         """Whether `finish` has written all its files."""
         return all((self.path / name).exists() for name in (PREDICTIONS, CURVES, METRICS))
 
-    def finish(self, report: Report, predictions: Predictions) -> None:
+    def finish(self, report: Report, predictions: OutputTable) -> None:
         """Write what sums up the splits. The metrics come last."""
         write_atomically(self.path / PREDICTIONS, predictions.content_for(Path(PREDICTIONS)))
         write_atomically(self.path / CURVES, curves_png(report))

@@ -6,6 +6,7 @@ import hashlib
 import json
 from dataclasses import dataclass, fields
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, Self
 
 from topo_sheaf._files import RUN_FORMAT, write_json
@@ -13,11 +14,12 @@ from topo_sheaf._tensor_files import Format, checksum, text_tensor
 from topo_sheaf.core.node_data import plain
 from topo_sheaf.core.state import to_tensors
 from topo_sheaf.nn.registry import MODELS
-from topo_sheaf.tasks.classes import METRICS, Classes
 from topo_sheaf.tasks.splits import PARTS
-from topo_sheaf.tasks.task import Target
+from topo_sheaf.tasks.target import Target
+from topo_sheaf.tasks.task import EXAMPLES, TARGETS, Blueprint
 from topo_sheaf.training.config import Config
 from topo_sheaf.training.config_files import changed_settings, upgraded
+from topo_sheaf.training.models import task_of
 
 if TYPE_CHECKING:
     from topo_sheaf.data.dataset import Dataset
@@ -39,8 +41,12 @@ class Manifest:
     n_splits, in_channels, max_rank : int
         `max_rank` is that of the complex trained on.
     class_names : list
+        The name of each output: a class, an amount or a label.
     schema : dict or None
         How a user's files became features: see `Schema`.
+    task : dict or None
+        The kinds of "examples" and of "target", and the examples' "settings" and "sizes". Format
+        version 1 has none.
     """
 
     dataset: str
@@ -52,21 +58,24 @@ class Manifest:
     max_rank: int
     class_names: list[Any]
     schema: dict[str, Any] | None
+    task: dict[str, Any] | None = None
 
     @classmethod
     def of(cls, dataset: Dataset, config: Config) -> Self:
         """Describe the run of `config` on a data set that `prepare` returned."""
-        schema = getattr(dataset, "schema", None)
+        schema, target = dataset.schema, dataset.task.target
+        kind, settings, sizes, _ = dataset.task.blueprint
         return cls(
             dataset=dataset.name,
             fingerprint=_fingerprint(dataset),
-            metric=str(dataset.metric),
+            metric=target.metric.name,
             config={k: plain(value) for k, value in config.to_dict().items() if k != "device"},
             n_splits=config.splits or len(dataset.splits),
             in_channels=dataset.in_channels,
             max_rank=dataset.complex.max_rank,
-            class_names=dataset.task.target.output_names,
+            class_names=target.output_names,
             schema=schema and schema.to_dict(),
+            task={"examples": kind, "target": target.kind, "settings": settings, "sizes": sizes},
         )
 
     @classmethod
@@ -80,13 +89,17 @@ class Manifest:
             raise RUN.damaged(path, "it does not name its format")
         RUN.check(path, content)
         try:
+            content.setdefault("task", None)
             manifest = cls(**{field.name: content[field.name] for field in fields(cls)})
         except KeyError as error:
             raise RUN.damaged(path, f"it lacks {error}") from error
         if manifest.digest != content.get("sha256"):
             raise RUN.damaged(path, "its content does not match its checksum")
         model, stored = manifest.config["model"], upgraded(manifest.config)
-        if unknown := stored.keys() - Config(model=model).to_dict() if model in MODELS else {model}:
+        unknown = stored.keys() - Config(model=model).to_dict() if model in MODELS else {model}
+        if task := manifest.task:
+            unknown |= ({task["examples"]} - EXAMPLES.keys()) | ({task["target"]} - TARGETS.keys())
+        if unknown:
             raise ValueError(
                 f"{path} uses {', '.join(sorted(unknown))}, which this topo_sheaf does not know. "
                 "A newer one wrote it: upgrade topo_sheaf."
@@ -101,7 +114,8 @@ class Manifest:
     @property
     def digest(self) -> str:
         """A hash of the content, which each file of weights repeats."""
-        return hashlib.sha256(json.dumps(vars(self), sort_keys=True).encode()).hexdigest()
+        content = {key: value for key, value in vars(self).items() if key != "task" or value}
+        return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
     @property
     def settings(self) -> Config:
@@ -111,7 +125,18 @@ class Manifest:
     @property
     def target(self) -> Target:
         """What the run predicts, for decoding its outputs."""
-        return Classes(self.class_names, METRICS[self.metric])
+        kind = resolve_name(TARGETS[self.task["target"] if self.task else "classify"])
+        return kind(self.class_names, kind.metrics[0])
+
+    @property
+    def blueprint(self) -> Blueprint:
+        """What the run's models are built from."""
+        n_outputs = len(self.class_names)
+        if task := self.task:
+            return Blueprint(task["examples"], task["settings"], task["sizes"], n_outputs)
+        return Blueprint(
+            task_of(self.config["model"]), {}, {"in_channels": self.in_channels}, n_outputs
+        )
 
     def differences(self, other: Manifest) -> list[str]:
         """Say how another run differs from this one. Names and paths do not count."""
@@ -130,7 +155,11 @@ def _fingerprint(dataset: Dataset) -> str:
     tensors |= dataset.task.examples.tensors(dataset.y)
     for index, split in enumerate(dataset.splits):
         tensors |= {f"{part}_{index}": getattr(split, part) for part in PARTS}
-    names = [dataset.metric, target.output_names, list(map(str, dataset.complex.nodes))]
-    names += target.loss_settings
+    names: list[Any] = [
+        target.metric.name,
+        target.output_names,
+        list(map(str, dataset.complex.nodes)),
+    ]
+    names += [*target.loss_settings, *filter(None, [dataset.task.examples.settings])]
     tensors["names"] = text_tensor(json.dumps(names))
     return checksum({name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()})

@@ -3,8 +3,8 @@
 import logging
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import torch
 from torch import Tensor
@@ -12,12 +12,13 @@ from torch import Tensor
 from topo_sheaf._checks import check_option
 from topo_sheaf._files import METRICS
 from topo_sheaf.core.complex import Complex
-from topo_sheaf.data.catalog import dataset_names, load_dataset
+from topo_sheaf.data.catalog import dataset_names
+from topo_sheaf.data.conversion import as_dataset, is_pyg_graph
 from topo_sheaf.data.dataset import Dataset
 from topo_sheaf.data.files import GraphFiles
-from topo_sheaf.tasks.nodes import Nodes
-from topo_sheaf.tasks.predictions import Predictions
-from topo_sheaf.tasks.task import Examples
+from topo_sheaf.lifting import lift
+from topo_sheaf.tasks.examples import Examples
+from topo_sheaf.tasks.predictions import Predictions as Predictions
 from topo_sheaf.training.config import Config
 from topo_sheaf.training.models import check_suits
 from topo_sheaf.training.report import Report, SplitResult
@@ -68,21 +69,22 @@ class Run:
 
     def predict(
         self,
-        data: GraphFiles | Complex | Dataset | str | None = None,
+        data: Any = None,
         *,
         split: int | None = None,
         all_splits: bool = False,
         device: str | None = None,
         chunk_size: int | None = None,
-    ) -> Predictions:
-        """Give each node the mean of the probabilities from the splits that did not train on it.
+        **given: Any,
+    ) -> Any:
+        """Give each example the mean of the predictions of the splits that did not train on it.
 
-        A node counts as one that was trained on if it has the same id and features. If every
+        An example counts as one that was trained on if it has the same id and features. If every
         split trained on it, it gets the mean of them all, and `Predictions.held_out` says so.
 
         Parameters
         ----------
-        data : GraphFiles, Complex, Dataset or str, optional
+        data : GraphFiles, Complex, Dataset, PyG Data or str, optional
             Files, whose columns are matched by name and encoded as in training; or a complex or
             data set that has such features already. By default the named data set trained on.
         split : int, optional
@@ -93,12 +95,18 @@ class Run:
             Move the models there first.
         chunk_size : int, optional
             As in `predict_logits`. By default the run's own.
+        **given
+            What else the run's kind of task needs to know.
+
+        Returns
+        -------
+        Predictions, AmountPredictions or LabelPredictions
         """
         if split is not None:
             check_option("split", split, self.splits)
         chosen = list(self.splits) if split is None else [split]
         where = None if device is None else find_device(device)
-        examples, target = self._examples(self._read(data)), self.manifest.target
+        examples, target = self._examples(self._read(data), given), self.manifest.target
         size = self.config.chunk_size if chunk_size is None else chunk_size
 
         keys = examples.keys()
@@ -106,18 +114,26 @@ class Run:
         held_out = unseen.all(0) if all_splits else unseen.any(0)
         votes = unseen | ~held_out
         total = torch.zeros(())
-        for index, vote in zip(chosen, votes, strict=True):
-            model = self.splits[index].model.to(where)
-            values = target.decode(Predictor(model, examples, target.n_outputs, size).finite())
+        for index, vote, new in zip(chosen, votes, unseen, strict=True):
+            result, visible = self.splits[index], examples.without(new.nonzero()[:, 0])
+            outputs = Predictor(result.model.to(where), visible, target.n_outputs, size).finite()
+            values = replace(target, state=result.target_state).decode(outputs)
             total = values.cpu().mul_(vote[:, None]).add_(total)
-        id_name = (self.manifest.schema or {}).get("id", "id")
+        id_name = examples.id_names((self.manifest.schema or {}).get("id", "id"))
         mean = total.div_(votes.sum(0)[:, None])
         return target.predictions(examples.ids, mean, id_name, None if unseen.all() else held_out)
 
-    def _examples(self, source: Complex | Dataset) -> Examples:
+    def _examples(self, source: Complex | Dataset, given: Mapping[str, Any]) -> Examples:
         """Check that the models can read `source`, and normalise its features as in training."""
-        examples = Nodes(source) if isinstance(source, Complex) else source.task.examples
-        check_suits(self.config.model, examples, "The data")
+        kind, settings = self.manifest.blueprint.examples, self.manifest.blueprint.settings
+        own = source.task.examples if isinstance(source, Dataset) else None
+        if own is not None:
+            check_suits(self.config.model, own, "The data")
+        if isinstance(own, kind) and own.settings == settings and not given:
+            examples = own
+        else:
+            cx = source.complex if isinstance(source, Dataset) else source
+            examples = kind.rebuild(cx, settings, **given)
         if (width := examples.features.shape[1]) != self.manifest.in_channels:
             raise ValueError(
                 f"The run takes {self.manifest.in_channels} features a node, but the data has "
@@ -126,7 +142,7 @@ class Run:
         norm = self.config.feature_norm
         return examples if norm == "none" else examples.normalized(norm)
 
-    def _read(self, data: GraphFiles | Complex | Dataset | str | None) -> Complex | Dataset:
+    def _read(self, data: Any) -> Complex | Dataset:
         saved, max_rank = self.manifest.schema, self.manifest.max_rank
         if isinstance(data, GraphFiles):
             from topo_sheaf.data.files.schema import Schema
@@ -136,13 +152,17 @@ class Run:
         if isinstance(data, Complex | Dataset):
             self._check_encoding(data)
             return data
+        if is_pyg_graph(data):
+            return lift(data, max_rank)
+        if not isinstance(data, str | None):
+            return as_dataset(data, max_rank)
         name = self.manifest.dataset if data is None else data
         if saved or (data is None and name not in dataset_names()):
             raise ValueError(
                 f"The run was trained on your own data ({self.manifest.dataset}), which it does "
                 "not keep: give the graph to predict, with --edges and --nodes."
             )
-        return load_dataset(name, max_rank)
+        return as_dataset(name, max_rank, self.config.task)
 
     def _check_encoding(self, data: Complex | Dataset) -> None:
         """Refuse a data set whose files were encoded afresh: its features mean something else."""

@@ -7,14 +7,15 @@ from typing import Any
 import torch
 
 from topo_sheaf.data.dataset import Dataset
-from topo_sheaf.tasks.task import Details
+from topo_sheaf.tasks.metrics import significant
+from topo_sheaf.tasks.target import Details
 from topo_sheaf.training.config import Config
 from topo_sheaf.training.report import beats, comparison
 
 
 @dataclass(frozen=True)
 class Trial:
-    """A trial's number, outcome, mean validation score in percent, and settings.
+    """A trial's number, outcome, mean validation score, and settings.
 
     The outcome is "complete", "pruned", "failed", or "unfinished" for one that is running or was
     stopped. Only a complete trial has a score, and only a failed one an error. `tally` has the
@@ -29,7 +30,9 @@ class Trial:
     tally: list[Any] | None = field(default=None, repr=False)
 
     def __str__(self) -> str:
-        result = self.outcome if self.val_mean is None else f"validation {self.val_mean:.2f}"
+        result = (
+            self.outcome if self.val_mean is None else f"validation {significant(self.val_mean)}"
+        )
         return f"trial {self.number}: {result}" + (f" ({self.error})" if self.error else "")
 
 
@@ -78,7 +81,11 @@ class Tuning:
     def details(self) -> Details:
         """Under "per_class", each class's validation figures in the best trial."""
         tally = self.best.tally
-        return {} if tally is None else self.data.task.target.details(torch.tensor(tally))
+        return (
+            {}
+            if tally is None
+            else self.data.task.target.details(torch.tensor(tally, dtype=torch.float64))
+        )
 
     @property
     def ranking(self) -> list[Trial]:
@@ -125,6 +132,7 @@ class Tuning:
     def __repr__(self) -> str:
         best = "no result"
         if self.ranking:
-            beside = comparison(self.baseline, self.beats_baseline, self.details)
-            best = f"best validation {self.best.val_mean:.2f}, {beside}"
+            metric = self.data.task.target.metric
+            beside = comparison(metric, self.baseline, self.beats_baseline, self.details)
+            best = f"best validation {metric.text(self.best.val_mean or 0)}, {beside}"
         return f"Tuning({self.study}: {len(self.trials)} trials, {best})"

@@ -14,10 +14,9 @@ from typing import Any
 from topo_sheaf._checks import check_count
 from topo_sheaf._files import is_run_file, run_around, write_json
 from topo_sheaf.data.dataset import Dataset
-from topo_sheaf.data.files import Files
 from topo_sheaf.training.config import Config
 from topo_sheaf.training.distributed import world_size
-from topo_sheaf.training.experiment import config_for, prepare, share_cores
+from topo_sheaf.training.experiment import resolve, share_cores
 from topo_sheaf.training.memory import check_memory
 from topo_sheaf.training.models import active_settings
 from topo_sheaf.training.runs.manifest import Manifest
@@ -29,7 +28,7 @@ SPLITS = 3
 
 
 def tune(
-    data: str | Files | Dataset,
+    data: Any,
     config: Config | None = None,
     *,
     trials: int = 50,
@@ -47,7 +46,7 @@ def tune(
 
     Parameters
     ----------
-    data : str, Files or Dataset
+    data : str, Files, Dataset, Complex or PyG Data
     config : Config, optional
         Gives whatever is not searched. By default the data set's `preset`.
     trials : int
@@ -84,8 +83,7 @@ def tune(
     if timeout is not None and not timeout > 0:
         raise ValueError(f"timeout must be a positive number of seconds, but got {timeout!r}.")
     n_splits = settings.pop("splits", None)
-    base = config_for(data, config, settings)
-    dataset = prepare(data, base.replace(feature_norm="none"))
+    dataset, base = resolve(data, config, settings)
     check_memory(dataset.task, base)
     searched = _space(space, base, settings)
     n_splits = _check_job(dataset, base, n_splits)

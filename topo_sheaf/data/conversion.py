@@ -1,0 +1,61 @@
+"""From whatever a user trains on to a `Dataset`."""
+
+from dataclasses import replace
+from typing import Any
+
+from topo_sheaf.core.complex import Complex
+from topo_sheaf.data.catalog import load_dataset
+from topo_sheaf.data.dataset import Dataset
+from topo_sheaf.data.files import Files
+from topo_sheaf.lifting import lift
+from topo_sheaf.tasks.splits import PARTS, Split
+
+#: The fields of `Dataset` that `fit`, `evaluate`, `train` and `tune` also take as keywords.
+OBJECTIVE = ("loss", "metric", "class_weight")
+
+
+def as_dataset(data: Any, max_rank: int = 1, task: str | None = None, **objective: Any) -> Dataset:
+    """Return a `Dataset` for a name, files, a complex or PyG's ``Data``, or the one given.
+
+    `max_rank` is for data that is not lifted yet. `task` replaces the kind of target that the
+    labels suggest, and `objective` the fields in `OBJECTIVE`.
+    """
+    if isinstance(data, Files):
+        from topo_sheaf.data.files.reading import read_dataset
+
+        data = read_dataset(data, max_rank)
+    elif isinstance(data, str):
+        data = load_dataset(data, max_rank)
+    elif isinstance(data, Complex):
+        return Dataset(data, target=task, **objective)
+    elif is_pyg_graph(data):
+        return Dataset(lift(data, max_rank), _masked_splits(data), target=task, **objective)
+    if not isinstance(data, Dataset):
+        raise TypeError(
+            f"data must be a Dataset, a Complex or PyG's Data, but got {type(data).__name__}. "
+            "Make one with topo_sheaf.load_dataset or topo_sheaf.lift."
+        )
+    if task not in (None, data.task.target.kind):
+        objective = {"target": task, "metric": None} | objective
+    return replace(data, **objective) if objective else data
+
+
+def is_pyg_graph(data: Any) -> bool:
+    """Tell PyG's ``Data`` by its interface, since importing PyG takes seconds."""
+    return hasattr(data, "node_stores") and hasattr(data, "edge_index")
+
+
+def _masked_splits(data: Any) -> list[Split]:
+    """Read ``train_mask``, ``val_mask`` and ``test_mask``, which may have a column a split."""
+    masks = {f"{part}_mask": getattr(data, f"{part}_mask", None) for part in PARTS}
+    given = {name: mask for name, mask in masks.items() if mask is not None}
+    if not given:
+        return []
+    if absent := [name for name in ("train_mask", "val_mask") if name not in given]:
+        raise ValueError(
+            f"The graph has {', '.join(given)} but no {absent[0]}: add it, or delete the masks "
+            "to get random splits."
+        )
+    columns = [mask.bool().reshape(len(mask), -1).T for mask in given.values()]
+    count = max(map(len, columns))
+    return [Split(*parts) for parts in zip(*(c.expand(count, -1) for c in columns), strict=True)]
