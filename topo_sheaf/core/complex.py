@@ -1,4 +1,4 @@
-"""A complex: its cells, their incidences, and the data on its nodes."""
+"""A complex: its cells, their incidences, and the data on its nodes and edges."""
 
 import copy
 from collections.abc import Hashable, Iterable, Mapping, Sequence
@@ -12,7 +12,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from topo_sheaf._checks import check_count
+from topo_sheaf.core.domains.cell_list import Integers
 from topo_sheaf.core.domains.cells import Cells
+from topo_sheaf.core.domains.edge_features import EdgeColumns, as_edge_columns, mean_by_edge
 from topo_sheaf.core.domains.neighbourhoods import Neighbourhoods
 from topo_sheaf.core.domains.targets import as_targets
 from topo_sheaf.core.incidence import Incidence
@@ -45,10 +47,16 @@ class Complex(Neighbourhoods):
     ----------
     x_0 : torch.Tensor or None, shape = (n_nodes, channels)
         Node features, dense or sparse COO.
+    x_1 : torch.Tensor or None, shape = (n_edges, channels)
+        Edge features, dense, in the order of `edges`.
+    x_1_names : list of str or None
+        The name of each column of `x_1`, such as "bond=double", if some were made from text.
     y : torch.Tensor or None, shape = (n_nodes,) or (n_nodes, n_targets)
         The class number of each node, or -1 if it has no label; or else amounts or multi-hot rows.
     class_names : list or None
         The label that each class number stands for. None if `y` holds no classes.
+    max_ring : int or None
+        The size of the largest rings that were looked for, if its polygons are its graph's rings.
     device : torch.device
         Where its tensors and matrices are.
     part_sizes : tuple of int
@@ -80,6 +88,9 @@ class Complex(Neighbourhoods):
         self.device = torch.device("cpu")
         self.part_sizes = structure.shape[:1]
         self.x_0: Tensor | None = None
+        self.x_1: Tensor | None = None
+        self.x_1_names: list[str] | None = None
+        self.max_ring: int | None = None
         self.y: Tensor | None = None
         self.class_names: list[Hashable] | None = None
 
@@ -173,7 +184,9 @@ class Complex(Neighbourhoods):
         check_count("rank", rank, least=0)
         result = copy.copy(self)
         result.structure = self.structure.skeleton(rank)
-        result._weights = self._weights if rank else None
+        if rank < 1:
+            result._weights = result.x_1 = result.x_1_names = None
+        result.max_ring = self.max_ring if rank >= 2 else None
         result._memos = self._memos[: rank + 1] + [Memo() for _ in range(rank - self.max_rank)]
         return result
 
@@ -194,26 +207,54 @@ class Complex(Neighbourhoods):
         [('a', 'b'), ('a', 'd')]
         """
         is_chosen = as_mask(rows, self.shape[0])
-        index = torch.from_numpy(is_chosen.nonzero()[0]).to(self.device)
-        weights = self._weights
-        if weights is not None:
-            weights = weights[is_chosen[to_numpy(self.edges)].all(1)]
-        nodes = list(compress(self._labels, is_chosen))
-        part = type(self)(self.structure.induced(is_chosen), nodes, weights).to(self.device)
+        edges = is_chosen[to_numpy(self.edges)].all(1).nonzero()[0]
+        part = self.with_cells(self.structure.induced(is_chosen), edges, is_chosen.nonzero()[0])
+        part._labels, part.max_ring = list(compress(self._labels, is_chosen)), self.max_ring
         owners = to_numpy(self.batch(0))[is_chosen]
         part.part_sizes = tuple(np.bincount(owners, minlength=len(self.part_sizes)).tolist())
-        x_0, y = (None if t is None else t.index_select(0, index) for t in (self.x_0, self.y))
-        return part.replace(x_0=x_0, y=y, class_names=self.class_names)
+        return part
+
+    def with_cells(
+        self, structure: Cells, edges: Integers | None = None, nodes: Integers | None = None
+    ) -> Self:
+        """Return other cells with this complex's data.
+
+        Parameters
+        ----------
+        structure : Cells
+            The new cells.
+        edges, nodes : numpy.ndarray, optional
+            For each of their edges and nodes, its row here. By default they are the same ones.
+            Given `nodes`, the result is one complex whose nodes are labelled by their rows.
+        """
+        result = copy.copy(self)
+        result.structure, result.max_ring = structure, None
+        result._memos = [Memo() for _ in structure.shape]
+        if edges is not None:
+            result._weights = None if self._weights is None else self._weights[edges]
+            result.x_1 = _take(self.x_1, edges)
+        if nodes is not None:
+            result.x_0, result.y = _take(self.x_0, nodes), _take(self.y, nodes)
+            result._labels, result.part_sizes = range(len(nodes)), (len(nodes),)
+            result.__dict__ = result.__getstate__()
+        return result
 
     def replace(
-        self, *, x_0: Any = UNCHANGED, y: Any = UNCHANGED, class_names: Any = UNCHANGED
+        self,
+        *,
+        x_0: Any = UNCHANGED,
+        x_1: Any = UNCHANGED,
+        y: Any = UNCHANGED,
+        class_names: Any = UNCHANGED,
     ) -> Self:
-        """Return a copy that shares the structure, with other node data. None removes it.
+        """Return a copy that shares the structure, with other data. None removes it.
 
         Parameters
         ----------
         x_0 : tensor or array, shape = (n_nodes, channels), optional
             Features in row order.
+        x_1 : tensor, array or sequence, shape = (n_edges, channels), optional
+            Features in the order of `edges`: numbers, or one text for each edge.
         y : tensor or sequence, shape = (n_nodes,), optional
             A tensor is taken as it is, as class numbers if it holds integers; they keep
             their names. An array or a list is read as by `lift`: its labels are numbered afresh,
@@ -226,6 +267,11 @@ class Complex(Neighbourhoods):
         result = copy.copy(self)
         if x_0 is not UNCHANGED:
             result.x_0 = None if x_0 is None else as_features(x_0, self.shape[0]).to(self.device)
+        if x_1 is None:
+            result.x_1 = result.x_1_names = None
+        elif x_1 is not UNCHANGED:
+            values, result.x_1_names = as_edge_columns(x_1, self.structure.count(1))
+            result.x_1 = values.to(self.device)
         if y is not UNCHANGED:
             result.y, result.class_names = (None, None) if y is None else self._targets(y)
         if class_names is not UNCHANGED:
@@ -240,13 +286,14 @@ class Complex(Neighbourhoods):
         result = copy.copy(self)
         result.device = device
         result._memos = [Memo() for _ in self.shape]
-        result.x_0, result.y = (None if t is None else t.to(device) for t in (self.x_0, self.y))
+        data = self.x_0, self.x_1, self.y
+        result.x_0, result.x_1, result.y = (None if t is None else t.to(device) for t in data)
         return result
 
     def to_toponetx(self, relabel: bool = False, *, max_cells: int = 3_000_000) -> Any:
         """Return a `toponetx.SimplicialComplex` or `CellComplex` with the same matrices.
 
-        Nodes carry the attributes "x" and "y" (the class's name), and edges "weight".
+        Nodes carry the attributes "x" and "y" (the class's name), and edges "weight" and "x".
 
         Parameters
         ----------
@@ -264,6 +311,8 @@ class Complex(Neighbourhoods):
         parts = [self.structure.name, f"shape={self.shape}"]
         if self.x_0 is not None:
             parts.append(f"x_0={'sparse' if self.x_0.is_sparse else ''}{tuple(self.x_0.shape)}")
+        if self.x_1 is not None:
+            parts.append(f"x_1={tuple(self.x_1.shape)}")
         if self.class_names is not None:
             parts.append(f"classes={len(self.class_names)}")
         elif self.y is not None:
@@ -300,6 +349,32 @@ class Complex(Neighbourhoods):
             return y.to(self.device), None
         y = y.to(self.device, torch.int64)
         return y, max(self.class_names or [], numbered_classes(y), key=len)
+
+
+def _take(values: Tensor | None, rows: Integers) -> Tensor | None:
+    return (
+        None if values is None else values.index_select(0, torch.from_numpy(rows).to(values.device))
+    )
+
+
+def with_edge_data(cx: Complex, edges: Any, edge_x: Any) -> Complex:
+    """Give a complex the features of a list of its edges, unless `edge_x` is None or False.
+
+    `edges` holds pairs of rows. The features of repeated and opposite ones are averaged, and those
+    of self-loops drop.
+    """
+    if edge_x is None or edge_x is False or not cx.max_rank:
+        return cx
+    pairs = np.sort(to_numpy(edges).reshape(-1, 2).astype(np.int64, copy=False))
+    values, names = as_edge_columns(edge_x, len(pairs))
+    if not values.detach().sum().isfinite() and len(bad := (~values.isfinite()).nonzero()):
+        row, column = bad[0].tolist()
+        raise ValueError(
+            f"Feature {column} of the edge {tuple(cx.nodes[end] for end in pairs[row])} is missing "
+            "or infinite. Give it a value, or lift with edge_x=False to leave edge features out."
+        )
+    rows = torch.from_numpy(cx.structure.graph.find(pairs) % (cx.shape[1] + 1)).to(values.device)
+    return cx.replace(x_1=EdgeColumns(mean_by_edge(values, rows, cx.shape[1]), names))
 
 
 def with_node_data(cx: Complex, x: Any, y: Any) -> Complex:

@@ -14,10 +14,11 @@ from topo_sheaf.linalg.sparse import coo_matrix
 
 
 def to_tensors(cx: Complex) -> dict[str, Tensor]:
-    """Return all of a complex but its `nodes` and `class_names`, as dense CPU tensors.
+    """Return all of a complex but its names of nodes, classes and columns, as dense CPU tensors.
 
     The keys are "shape", "simplices_1", "simplices_2", ... (rows of nodes), and where they apply
-    "corners" and "sizes" (polygons), "edge_weight", "y", and "x_0" or its sparse parts.
+    "corners" and "sizes" (polygons), "max_ring", "edge_weight", "x_1", "y", and "x_0" or its
+    sparse parts.
 
     Examples
     --------
@@ -30,6 +31,10 @@ def to_tensors(cx: Complex) -> dict[str, Tensor]:
     state["shape"] = torch.tensor(cx.shape)
     if cx.weight_array is not None:
         state["edge_weight"] = torch.tensor(cx.weight_array)
+    if cx.max_ring is not None:
+        state["max_ring"] = torch.tensor(cx.max_ring)
+    if cx.x_1 is not None:
+        state["x_1"] = cx.x_1
     if cx.y is not None:
         state["y"] = cx.y
     if cx.x_0 is not None and cx.x_0.is_sparse:
@@ -61,7 +66,8 @@ def from_tensors(
         valid = (np.isfinite(weights) & (weights >= 0)).all()
         require(valid and weights.shape == shape[1:2], "the weights do not fit the edges")
     cx = Complex(cells, None if nodes is None else tuple(nodes), weights)
-    cx = cx.replace(x_0=_features(state), y=state.get("y"))
+    cx = cx.replace(x_0=_features(state), x_1=state.get("x_1"), y=state.get("y"))
+    cx.max_ring = int(saved.integers("max_ring", 0)) if "max_ring" in state else None
     if class_names is None:
         return cx
     require(len(class_names) >= len(cx.class_names or []), "some classes have no name")

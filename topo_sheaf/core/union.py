@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from topo_sheaf.core.complex import Complex
+from topo_sheaf.core.domains.edge_features import EdgeColumns, in_columns
 from topo_sheaf.core.node_data import UNLABELLED, sorted_labels
 
 
@@ -13,7 +14,8 @@ def disjoint_union(complexes: Sequence[Complex]) -> Complex:
     """Put complexes side by side, so that every matrix above B_0 is block diagonal.
 
     The cells of each rank follow one another in the order of `complexes`, and nodes are labelled
-    by their new rows. Classes are matched by name, and an unweighted edge weighs 1.
+    by their new rows. Classes and categories of edges are matched by name, and an
+    unweighted edge weighs 1.
 
     Examples
     --------
@@ -46,11 +48,28 @@ def disjoint_union(complexes: Sequence[Complex]) -> Complex:
     union.part_sizes = tuple(size for cx in complexes for size in cx.part_sizes)
     if first.x_0 is not None:
         union = union.replace(x_0=torch.cat([cx.x_0 for cx in complexes if cx.x_0 is not None]))
+    union.max_ring = first.max_ring if len({cx.max_ring for cx in complexes}) == 1 else None
+    union = union.replace(x_1=_edge_features([cx for cx in complexes if cx.structure.count(1)]))
     return union if first.y is None else _with_targets(union, complexes)
 
 
 def _form(data: torch.Tensor | None) -> object:
     return None if data is None else (data.shape[1:], data.layout)
+
+
+def _edge_features(complexes: Sequence[Complex]) -> EdgeColumns | None:
+    """Join the features of complexes that have edges. Columns from text are matched by name."""
+    if not (given := [cx.x_1 for cx in complexes if cx.x_1 is not None]):
+        return None
+    forms = {_form(cx.x_1) if cx.x_1_names is None else "named" for cx in complexes}
+    if len(forms) > 1:
+        raise ValueError(f"A union needs the same edge features on all complexes, but got {forms}.")
+    if forms != {"named"}:
+        return EdgeColumns(torch.cat(given))
+    each = [cx.x_1_names or [] for cx in complexes]
+    names = sorted({name for own in each for name in own})
+    parts = [in_columns(x_1, own, names) for x_1, own in zip(given, each, strict=True)]
+    return EdgeColumns(torch.cat(parts), names)
 
 
 def _with_targets(union: Complex, complexes: Sequence[Complex]) -> Complex:

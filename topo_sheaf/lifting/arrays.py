@@ -8,7 +8,7 @@ import numpy as np
 from torch import Tensor
 
 from topo_sheaf._checks import check_count
-from topo_sheaf.core.complex import Complex, with_node_data
+from topo_sheaf.core.complex import Complex, with_edge_data, with_node_data
 from topo_sheaf.core.domains.attributes import check_labels
 from topo_sheaf.core.domains.cell_list import Integers
 from topo_sheaf.core.domains.edge_lists import as_rows
@@ -26,6 +26,7 @@ def from_edges(
     *,
     x: Any = None,
     y: Any = None,
+    edge_x: Any = None,
     weight: Any = None,
     max_cells: int = MAX_CELLS,
 ) -> Complex:
@@ -44,6 +45,9 @@ def from_edges(
     y : sequence, array or tensor, shape = (n_nodes,) or (n_nodes, n_targets), optional
         Class labels, amounts or rows of numbers, in row order. None, NaN or -1 in an array of
         integers means no label.
+    edge_x : array, tensor or sequence, shape = (n_edges, channels), optional
+        Features for each of `edges`: numbers, or one text, which becomes a column for each value.
+        Those of repeated and opposite edges are averaged.
     weight : array or tensor, shape = (n_edges,), optional
         Non-negative weights. Those of repeated edges add, and two directions are averaged.
     max_cells : int
@@ -57,9 +61,8 @@ def from_edges(
     check_limits(max_rank, max_cells)
     labels = _as_labels(nodes)
     graph, weights = Simplices.of_edges(edges, len(labels), weight)
-    return with_node_data(
-        Complex(clique_complex(graph, max_rank, max_cells), labels, weights), x, y
-    )
+    cx = Complex(clique_complex(graph, max_rank, max_cells), labels, weights)
+    return with_edge_data(with_node_data(cx, x, y), edges, edge_x)
 
 
 def from_simplices(

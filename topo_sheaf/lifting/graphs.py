@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from topo_sheaf.core.complex import Complex, with_node_data
-from topo_sheaf.core.domains.attributes import LabelledNodes, edge_weights
+from topo_sheaf.core.complex import Complex, with_edge_data, with_node_data
+from topo_sheaf.core.domains.attributes import LabelledNodes, edge_features, edge_weights
 from topo_sheaf.core.domains.limits import MAX_CELLS, check_cells, check_limits
 from topo_sheaf.core.domains.simplices import Simplices
 from topo_sheaf.core.domains.toponetx_complexes import CLASS_NAMES, from_toponetx, toponetx_kind
@@ -16,6 +16,7 @@ from topo_sheaf.core.node_data import to_numpy
 from topo_sheaf.lifting import pyg_graphs
 from topo_sheaf.lifting.arrays import from_edges
 from topo_sheaf.lifting.cliques import clique_complex, is_filled
+from topo_sheaf.lifting.rings import check_max_ring, with_rings
 
 
 def lift(
@@ -24,7 +25,9 @@ def lift(
     *,
     x: Any = None,
     y: Any = None,
+    edge_x: Any = None,
     weight: Any = None,
+    max_ring: int | None = None,
     max_cells: int = MAX_CELLS,
 ) -> Complex:
     """Lift a graph to its clique complex, or read a mesh or a TopoNetX complex as it is.
@@ -45,9 +48,15 @@ def lift(
     y : str, mapping, array or tensor, optional
         Targets, given like `x`. Floats and rows of several numbers stay as they are. Class labels
         of any other type are numbered, and a node without one gets -1.
+    edge_x : str, list of str, array or tensor, optional
+        Edge features: attribute names, or a row for each edge of the graph. Text becomes a column
+        for each of its values. Those of repeated and opposite edges are averaged. A PyG graph
+        brings its ``edge_attr``, unless this is False.
     weight : str, True, array or tensor, optional
         Edge weights: an attribute name, True for the usual attribute or a matrix's entries, or
         one number for each edge of the graph. Repeated edges add and two directions are averaged.
+    max_ring : int, optional
+        Make a cell complex instead, with a polygon on each chordless cycle of up to so many nodes.
     max_cells : int
         Refuse a complex that would have more cells, all ranks counted, before building it.
 
@@ -59,10 +68,14 @@ def lift(
     ((34, 78, 45), ['Mr. Hi', 'Officer'])
     """
     read, own_rank = _reader(graph)
+    if max_ring is not None:
+        check_max_ring(max_ring, max_rank)
+        max_rank = 1
     max_rank = own_rank if max_rank is None else max_rank
     check_limits(max_rank, max_cells)
     weight = None if weight is False else weight
-    return read(graph, max_rank, x=x, y=y, weight=weight, max_cells=max_cells)
+    cx = read(graph, max_rank, x=x, y=y, edge_x=edge_x, weight=weight, max_cells=max_cells)
+    return cx if max_ring is None else with_rings(cx, max_ring, max_cells)
 
 
 def _reader(graph: Any) -> tuple[Callable[..., Complex], int]:
@@ -91,17 +104,19 @@ def _reader(graph: Any) -> tuple[Callable[..., Complex], int]:
 
 
 def _from_networkx(
-    graph: Any, max_rank: int, *, x: Any, y: Any, weight: Any, max_cells: int
+    graph: Any, max_rank: int, *, x: Any, y: Any, edge_x: Any, weight: Any, max_cells: int
 ) -> Complex:
     nodes = LabelledNodes(dict(graph.nodes(data=True)))
     x, y = nodes.features(x), nodes.gather("y", y)
     weight = edge_weights(weight, (data for *_, data in graph.edges(data=True)))
     edges = nodes.rows(graph.edges()).reshape(-1, 2)
-    return from_edges(edges, nodes.labels, max_rank, x=x, y=y, weight=weight, max_cells=max_cells)
+    cx = from_edges(edges, nodes.labels, max_rank, x=x, y=y, weight=weight, max_cells=max_cells)
+    attributes = (data for *_, data in graph.edges(data=True))
+    return with_edge_data(cx, edges, edge_features(edge_x, attributes))
 
 
 def _from_matrix(
-    matrix: Any, max_rank: int, *, x: Any, y: Any, weight: Any, max_cells: int
+    matrix: Any, max_rank: int, *, x: Any, y: Any, edge_x: Any, weight: Any, max_cells: int
 ) -> Complex:
     from scipy.sparse import coo_array
 
@@ -112,6 +127,11 @@ def _from_matrix(
         )
     if not (weight is None or weight is True or (isinstance(weight, str) and weight == "weight")):
         raise ValueError("The weights of an adjacency matrix are its entries: pass weight=True.")
+    if edge_x is not None and edge_x is not False:
+        raise ValueError(
+            "An adjacency matrix lists its edges in no order that edge_x could follow. Lift it "
+            "first, and pass cx.replace(x_1=) a row for each of cx.edges."
+        )
     device = matrix.device if isinstance(matrix, Tensor) else "cpu"
     if isinstance(matrix, Tensor):
         matrix = matrix.to_sparse_coo().coalesce()
@@ -130,22 +150,29 @@ def _from_matrix(
     return with_node_data(cx.to(device), x, y)
 
 
-def _from_pyg(data: Any, max_rank: int, *, x: Any, y: Any, weight: Any, max_cells: int) -> Complex:
+def _from_pyg(
+    data: Any, max_rank: int, *, x: Any, y: Any, edge_x: Any, weight: Any, max_cells: int
+) -> Complex:
     weight = pyg_graphs.attribute(data, "weight", "edge_weight" if weight is True else weight)
+    if edge_x is None and data.edge_attr is weight:
+        edge_x = False
     if pyg_graphs.is_lifted(data):
-        cx = data.complex
+        cx = data.bare_complex()
         cx = cx.skeleton(max_rank) if pyg_graphs.is_mesh(data) else cx  # So that nothing is filled.
-        cx = _from_complex(cx, max_rank, x=None, y=None, weight=weight, max_cells=max_cells)
+        cx = _from_complex(
+            cx, max_rank, x=None, y=None, edge_x=None, weight=weight, max_cells=max_cells
+        )
     else:
         cx = pyg_graphs.read_cells(data, max_rank, weight, max_cells)
     cx = with_node_data(cx, data.x if x is None else pyg_graphs.attribute(data, "x", x), None)
+    cx = pyg_graphs.with_edge_attributes(cx, data, edge_x)
     if y is None or (isinstance(y, str) and y == "y" and y in data):
         return pyg_graphs.with_own_targets(cx, data.y)
     return with_node_data(cx, None, pyg_graphs.attribute(data, "y", y))
 
 
 def _from_complex(
-    cx: Complex, max_rank: int, *, x: Any, y: Any, weight: Any, max_cells: int
+    cx: Complex, max_rank: int, *, x: Any, y: Any, edge_x: Any, weight: Any, max_cells: int
 ) -> Complex:
     if weight is not None:
         raise ValueError("A Complex keeps its own weights: pass weight= when lifting the graph.")
@@ -153,4 +180,6 @@ def _from_complex(
     check_cells(sum(result.shape), max_rank, max_cells)
     if max_rank > cx.max_rank and isinstance(cells := cx.structure, Simplices) and is_filled(cells):
         result.structure = clique_complex(cells.graph, max_rank, max_cells)
-    return with_node_data(result, x, y)
+    result = result.replace(x_1=None) if edge_x is False else result
+    result = with_node_data(result, x, y)
+    return result if edge_x is None else with_edge_data(result, cx.edges, edge_x)

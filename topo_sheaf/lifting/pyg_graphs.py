@@ -1,13 +1,15 @@
 """Reading the edges, the faces and the targets of a PyG ``Data``."""
 
+import logging
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from topo_sheaf.core.complex import Complex, with_node_data
+from topo_sheaf.core.complex import Complex, with_edge_data, with_node_data
 from topo_sheaf.core.domains.cell_list import CellList, Integers
+from topo_sheaf.core.domains.edge_features import as_edge_columns, side_by_side
 from topo_sheaf.core.domains.edge_lists import as_rows
 from topo_sheaf.core.domains.limits import check_cells
 from topo_sheaf.core.domains.simplices import Simplices
@@ -15,6 +17,8 @@ from topo_sheaf.core.domains.targets import is_numeric_target
 from topo_sheaf.core.node_data import UNLABELLED, to_numpy
 from topo_sheaf.lifting.cliques import clique_complex
 from topo_sheaf.lifting.closure import closure
+
+logger = logging.getLogger("topo_sheaf")
 
 #: Integer labels of a PyG graph that are below this are taken for class numbers.
 MAX_CLASSES = 1 << 16
@@ -35,7 +39,7 @@ def is_mesh(data: Any) -> bool:
 def default_rank(data: Any) -> int:
     """Return the rank of a lifted graph, that of a mesh's faces, or else 2."""
     if is_lifted(data):
-        return int(data.complex.max_rank)
+        return int(data.bare_complex().max_rank)
     return read_faces(data).shape[1] - 1 if is_mesh(data) else 2
 
 
@@ -115,6 +119,27 @@ def mesh_complex(graph: Simplices, faces: Integers, max_rank: int, max_cells: in
         mesh = Simplices.on_graph(graph, Simplices.supported_by(graph, cells), max_rank)
     check_cells(sum(mesh.shape), max_rank, max_cells)
     return mesh
+
+
+def with_edge_attributes(cx: Complex, data: Any, edge_x: Any) -> Complex:
+    """Give a complex features on the columns of ``edge_index``, given as values or by name.
+
+    None stands for ``edge_attr``. Nobody asked for that, so if it is unfit it is only left out.
+    """
+    if edge_x is False or (edge_x is None and data.edge_attr is None):
+        return cx
+    if edge_x is None:
+        try:
+            return with_edge_attributes(cx, data, data.edge_attr)
+        except (ValueError, TypeError) as error:
+            logger.warning("The complex has no x_1, since edge_attr is unfit: %s", error)
+            return cx
+    edge_index = data.edge_list()[0] if is_lifted(data) else data.edge_index
+    edges = np.empty((0, 2), np.int64) if edge_index is None else to_numpy(edge_index).T
+    names = [edge_x] if isinstance(edge_x, str) else edge_x
+    if isinstance(names, list) and names and all(isinstance(n, str) and n in data for n in names):
+        edge_x = side_by_side({n: as_edge_columns(data[n], len(edges), n) for n in names})
+    return with_edge_data(cx, edges, attribute(data, "edge_x", edge_x))
 
 
 def with_own_targets(cx: Complex, y: Any) -> Complex:

@@ -86,6 +86,8 @@ class NeighbourSampler:
         whole = self.cx.weight_array
         weights = factors if whole is None else factors * whole[edges]
         part = Complex(structure, nodes, weights)  # type: ignore[arg-type]
+        if self.cx.x_1 is not None:
+            part = part.replace(x_1=self.cx.x_1[torch.from_numpy(edges)])
         if self.cx.x_0 is not None:
             part = part.replace(x_0=_take_rows(self.cx.x_0, torch.from_numpy(nodes)))
         return part, torch.from_numpy(rows)

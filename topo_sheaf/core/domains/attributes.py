@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from topo_sheaf.core.domains.cell_list import Integers
+from topo_sheaf.core.domains.edge_features import as_edge_columns, side_by_side
 from topo_sheaf.core.node_data import as_features, plain, sorted_labels
 
 Attributes = Mapping[Hashable, Any]
@@ -105,6 +106,24 @@ def edge_weights(weight: Any, edges: Iterable[Attributes]) -> Any:
     attributes: Sequence[Attributes] = list(edges)
     _check_attribute("weight", name, "edge", attributes)
     return [plain(edge.get(name, 1)) for edge in attributes]
+
+
+def edge_features(edge_x: Any, edges: Iterable[Attributes]) -> Any:
+    """Return the edges' attribute, or several side by side. Anything but names is left as it is."""
+    names = [edge_x] if isinstance(edge_x, str) else edge_x
+    if hasattr(edge_x, "iloc") or isinstance(edge_x, Mapping):
+        raise TypeError(
+            f"edge_x is a {type(edge_x).__name__}, whose order need not be that of the graph's "
+            "edges. Store it with networkx.set_edge_attributes, and pass the attribute's name."
+        )
+    if not (isinstance(names, list | tuple) and names and all(isinstance(n, str) for n in names)):
+        return edge_x
+    attributes, parts = list(edges), {}
+    for name in names:
+        _check_attribute("edge_x", name, "edge", attributes)
+        values = [plain(edge.get(name)) for edge in attributes]
+        parts[name] = as_edge_columns(values, len(values), name)
+    return side_by_side(parts)
 
 
 def _check_attribute(argument: str, name: str, kind: str, cells: Collection[Attributes]) -> None:

@@ -10,6 +10,16 @@ Integers = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 
 
+def ranges(starts: Integers, counts: Integers) -> Integers:
+    """Return the `counts[i]` numbers from `starts[i]` on, for one i after another.
+
+    >>> ranges(np.array([5, 0]), np.array([2, 3])).tolist()
+    [5, 6, 0, 1, 2]
+    """
+    shifts = starts - (counts.cumsum() - counts)
+    return np.arange(counts.sum(), dtype=np.int64) + shifts.repeat(counts)
+
+
 class CellList(NamedTuple):
     """The nodes of one cell after another, and how many each cell has.
 

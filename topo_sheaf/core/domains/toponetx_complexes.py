@@ -9,8 +9,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from topo_sheaf.core.complex import Complex, with_node_data
+from topo_sheaf.core.complex import Complex, with_edge_data, with_node_data
+from topo_sheaf.core.domains.attributes import edge_features
 from topo_sheaf.core.domains.cells import Cells
+from topo_sheaf.core.domains.edge_features import EdgeColumns
 from topo_sheaf.core.domains.kinds import KINDS
 from topo_sheaf.core.domains.limits import MAX_CELLS, check_cells, check_limits
 from topo_sheaf.core.node_data import UNLABELLED
@@ -34,6 +36,7 @@ def from_toponetx(
     *,
     x: Any = None,
     y: Any = None,
+    edge_x: Any = None,
     weight: Any = None,
     max_cells: int = MAX_CELLS,
 ) -> Complex:
@@ -53,7 +56,13 @@ def from_toponetx(
     check_cells(sum(source.shape[: max_rank + 1]), max_rank, max_cells)
     cells, nodes, weights = kind.from_toponetx(source, max_rank, weight or None)
     cx = Complex(cells, nodes.labels, weights)
-    return with_node_data(cx, nodes.features(x), nodes.gather("y", y))
+    cx = with_node_data(cx, nodes.features(x), nodes.gather("y", y))
+    if edge_x is None or edge_x is False or not max_rank:
+        return cx
+    columns = edge_features(edge_x, kind.toponetx_attributes(source, cx.cells(1), 1))
+    if not isinstance(columns, EdgeColumns):
+        raise TypeError("edge_x must name edge attributes of a TopoNetX complex.")
+    return with_edge_data(cx, cx.edges, columns)
 
 
 def to_toponetx(cx: Complex, relabel: bool, max_cells: int) -> Any:
@@ -72,9 +81,11 @@ def to_toponetx(cx: Complex, relabel: bool, max_cells: int) -> Any:
     for label, attributes in zip(named.nodes, _node_attributes(cx, relabel), strict=True):
         result.add_node(label, **attributes)
     weights = None if cx.weight_array is None else cx.weight_array.tolist()
+    features = () if cx.x_1 is None else _rows(cx.x_1.detach().to("cpu", copy=True))
     for rank in range(1, cx.max_rank + 1):
         for row, cell in enumerate(named.cells(rank)):
             attributes = {"weight": weights[row]} if weights and rank == 1 else {}
+            attributes |= {"x": features[row]} if features and rank == 1 else {}
             cx.structure.add_to_toponetx(result, cell, rank, attributes)
     return result
 

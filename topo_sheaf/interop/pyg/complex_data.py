@@ -10,10 +10,11 @@ from torch_geometric.data import Data
 from torch_geometric.utils import is_sparse, to_edge_index
 
 from topo_sheaf.core.complex import Complex
+from topo_sheaf.core.domains.edge_features import in_columns
 from topo_sheaf.core.node_data import UNLABELLED, to_numpy
 from topo_sheaf.interop.pyg.edges import EdgeMerger, both_directions
 from topo_sheaf.interop.pyg.stored_cells import Recipe, Source, StoredCells, flattened, store
-from topo_sheaf.lifting.pyg_graphs import is_mesh, read_faces
+from topo_sheaf.lifting.pyg_graphs import is_mesh, read_faces, with_edge_attributes
 from topo_sheaf.linalg.cache import memo_of
 
 _BATCH_NAME = re.compile(r"batch_(\d+)")
@@ -49,9 +50,13 @@ class ComplexData(Data):
 
     @classmethod
     def from_complex(
-        cls, cx: Complex, class_names: Sequence[Hashable] | None = None, **attributes: Any
+        cls,
+        cx: Complex,
+        class_names: Sequence[Hashable] | None = None,
+        edge_columns: Sequence[str] | None = None,
+        **attributes: Any,
     ) -> Self:
-        """Return a complex as PyG data, with its `x`, `y`, `edge_index` and `edge_weight`.
+        """Return a complex as PyG data, with its `x`, `y`, `edge_index`, and data on the edges.
 
         Parameters
         ----------
@@ -59,12 +64,16 @@ class ComplexData(Data):
             Any simplicial or cell complex.
         class_names : sequence, optional
             The node classes of the whole data set, unless they are numbers from 0 already.
+        edge_columns : sequence of str, optional
+            The `x_1_names` of the whole data set, if the edge features were made from text.
         **attributes
             Further attributes, or replacements, such as the complex's own label `y`.
         """
         own = {"x": cx.x_0, "edge_index": both_directions(cx)}
         if (weight := cx.edge_weight) is not None:
             own["edge_weight"] = weight.repeat(2)
+        if cx.x_1 is not None and "edge_attr" not in attributes:
+            own["edge_attr"] = _shared_edge_features(cx, edge_columns).repeat(2, 1)
         if "y" not in attributes:
             own["y"] = _shared_classes(cx, class_names)
         data = cls.from_dict(own | attributes)
@@ -83,10 +92,25 @@ class ComplexData(Data):
 
     @property
     def complex(self) -> Complex:
-        """The cells as a `Complex` without features: for a batch, all its complexes side by side.
+        """The cells as a `Complex`: for a batch, all its complexes side by side.
 
-        It is the same object for as long as the nodes, the edges and their weights stay the same.
+        Its `x_1` is the graph's ``edge_attr``, and it has no other features. It is the same object
+        for as long as the nodes, the edges and the data on the edges stay the same.
         """
+        cx, values = self.bare_complex(), self._store.get("edge_attr")
+        if not isinstance(values, Tensor) or "edge_attr" in flattened(self.lifted["weight"]):
+            return cx
+        edge_index, _ = self.edge_list()
+
+        def build() -> Complex:
+            return with_edge_attributes(cx, self, None)
+
+        if values.requires_grad:
+            return build()
+        return memo_of(cx).latest("edge features", [edge_index, values], build)
+
+    def bare_complex(self) -> Complex:
+        """Return `complex` without its edge features."""
         if not (isinstance(self._store.get("lifted"), dict) and "lifted_id" in self._store):
             raise ValueError(f"{self} has no cells: pass it through Lift().")
         edge_index, weight = self._weighted_edges()
@@ -109,7 +133,7 @@ class ComplexData(Data):
         """Return the cells as they were lifted, with what has become of the nodes since."""
         return StoredCells(self.lifted, to_numpy(self.lifted_id), self.num_nodes)
 
-    def _edges(self) -> tuple[Tensor, Tensor | None]:
+    def edge_list(self) -> tuple[Tensor, Tensor | None]:
         """Return the present edges, and their values if ``ToSparseTensor`` made them a matrix."""
         if self.edge_index is not None:
             return self.edge_index, None
@@ -119,7 +143,7 @@ class ComplexData(Data):
         return to_edge_index(matrix if is_sparse(matrix) else matrix.to_sparse(2))
 
     def _weighted_edges(self) -> tuple[Tensor, Tensor | None]:
-        edge_index, entries = self._edges()
+        edge_index, entries = self.edge_list()
         name, *others = set(flattened(self.lifted["weight"]))
         if others:
             raise ValueError(
@@ -151,10 +175,10 @@ class ComplexData(Data):
         if not self._is_derived(key):
             return super().__getattr__(key)
         if key != "x_1":
-            return self.complex.batch(int(key.removeprefix("batch_")))
-        edge_index, _ = self._edges()
+            return self.bare_complex().batch(int(key.removeprefix("batch_")))
+        edge_index, _ = self.edge_list()
         values = self._on_columns("edge_attr", edge_index)
-        return EdgeMerger(edge_index, self.complex).attributes(values)
+        return EdgeMerger(edge_index, self.bare_complex()).attributes(values)
 
     def __getitem__(self, key: str) -> Any:
         return getattr(self, key) if key == "x_1" else super().__getitem__(key)
@@ -163,6 +187,18 @@ class ComplexData(Data):
         if key == "lifted_id":
             return sum(row[0] + 1 for row in self._store["lifted"]["summary"].tolist())
         return super().__inc__(key, value, *args, **kwargs)
+
+
+def _shared_edge_features(cx: Complex, columns: Sequence[str] | None) -> Any:
+    """Give edge features the columns of the whole data set: each complex knows only its own."""
+    if cx.x_1 is None or cx.x_1_names is None:
+        return cx.x_1
+    if columns is None:
+        raise ValueError(
+            f"The edges have the categories {cx.x_1_names}. List those of the whole data set as "
+            "edge_columns, so that all its complexes give them the same columns."
+        )
+    return in_columns(cx.x_1, cx.x_1_names, columns)
 
 
 def _shared_classes(cx: Complex, class_names: Sequence[Hashable] | None) -> Tensor | None:

@@ -5,6 +5,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from topo_sheaf.core.complex import Complex
+from topo_sheaf.core.domains.edge_features import mean_by_edge
 
 
 def edge_rows(edge_index: Tensor, cx: Complex) -> Tensor:
@@ -37,17 +38,15 @@ class EdgeMerger:
 
         That is linear in `weight`, so it is smooth, and its slope is right at 0 too.
         """
-        return self._sums(weight) / self._n_directions
+        return (
+            weight.new_zeros(self.n_edges + 1).index_add(0, self.rows, weight)[:-1]
+            / self._n_directions
+        )
 
     def attributes(self, values: Tensor) -> Tensor:
         """Return the mean of each edge's values, or its first if they are not floating-point."""
         if values.is_floating_point():
-            counts = self._sums(torch.ones_like(self.rows))
-            return self._sums(values) / counts.view(-1, *[1] * (values.ndim - 1))
+            return mean_by_edge(values, self.rows, self.n_edges)
         columns = torch.arange(len(self.rows), device=self.rows.device)
         first = columns.new_full((self.n_edges + 1,), len(columns))
         return values[first.scatter_reduce(0, self.rows, columns, "amin")[:-1]]
-
-    def _sums(self, values: Tensor) -> Tensor:
-        sums = values.new_zeros(self.n_edges + 1, *values.shape[1:])
-        return sums.index_add(0, self.rows, values)[:-1]

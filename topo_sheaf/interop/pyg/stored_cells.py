@@ -103,6 +103,8 @@ class StoredCells:
             higher = self._lift_again(graph, faces)
         cx = Complex(self._kind().on_graph(graph, higher, int(ranks.max())), weights=weights)
         cx.part_sizes = tuple(np.bincount(self.graph_of, minlength=len(ranks)).tolist())
+        max_ring, *others = set(self.recipes[:, 2].tolist())
+        cx.max_ring = max_ring if max_ring and not others else None
         return cx
 
     def _kind(self) -> type[Cells]:

@@ -5,14 +5,12 @@ from torch import Tensor
 from torch_geometric.data import Batch, Data
 from torch_geometric.transforms import BaseTransform
 
-from topo_sheaf._checks import check_count
-from topo_sheaf.core.complex import Complex
 from topo_sheaf.core.domains.limits import MAX_CELLS, check_limits
 from topo_sheaf.interop.pyg.complex_data import ComplexData
 from topo_sheaf.interop.pyg.edges import both_directions
 from topo_sheaf.interop.pyg.stored_cells import Recipe, Source
 from topo_sheaf.lifting.pyg_graphs import attribute, is_mesh, read_cells
-from topo_sheaf.lifting.rings import ring_complex
+from topo_sheaf.lifting.rings import check_max_ring, with_rings
 
 
 class Lift(BaseTransform):
@@ -50,9 +48,7 @@ class Lift(BaseTransform):
     ) -> None:
         check_limits(max_rank, max_cells)
         if max_ring is not None:
-            check_count("max_ring", max_ring, least=3)
-            if max_rank != 2:
-                raise ValueError(f"Rings are cells of rank 2: leave out max_rank={max_rank}.")
+            check_max_ring(max_ring, max_rank)
         self.max_rank, self.max_ring = max_rank, max_ring
         self.weight, self.max_cells = weight, max_cells
 
@@ -75,8 +71,7 @@ class Lift(BaseTransform):
             source = Source.MESH if is_mesh(data) else Source.CLIQUES
         else:
             graph = read_cells(result, 1, weight, self.max_cells)
-            rings = ring_complex(graph.structure.graph, self.max_ring, self.max_cells)
-            cx, source = Complex(rings).to(graph.device), Source.RINGS
+            cx, source = with_rings(graph, self.max_ring, self.max_cells), Source.RINGS
         if is_mesh(data) and data.edge_index is None:
             result.edge_index = both_directions(cx)
         if data.edge_attr is not None:
@@ -101,5 +96,5 @@ def _present_face(mesh: ComplexData) -> Tensor:
             "The nodes of this mesh have changed since it was lifted without its faces, and PyG "
             "does not renumber face. Lift the whole mesh as you need it, and change it afterwards."
         )
-    faces = mesh.complex.cells(size - 1)
+    faces = mesh.bare_complex().cells(size - 1)
     return torch.tensor(faces, dtype=torch.int64, device=mesh.face.device).view(-1, size).T
