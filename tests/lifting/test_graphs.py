@@ -11,7 +11,7 @@ import torch
 import topo_sheaf as ts
 from tests.lifting.strategies import assert_same, dense, karate
 from topo_sheaf.lifting import from_edges, from_simplices
-from topo_sheaf.linalg.sparse import spend_sparse_warnings
+from topo_sheaf.linalg.sparse import silence_sparse_warnings
 
 MESSY = [(1, 0), (0, 1), (0, 1), (2, 1), (0, 2), (2, 2), (4, 4), (2, 3)]
 
@@ -155,7 +155,7 @@ def test_a_node_without_the_label_attribute_is_unlabelled():
     [sp.csr_array, sp.coo_matrix, torch.Tensor.to_sparse, torch.Tensor.to_sparse_csr],
 )
 def test_sparse_features_stay_sparse(convert):
-    spend_sparse_warnings()
+    silence_sparse_warnings()
     x = torch.eye(6)[:, [3, 1, 1, 0]]
     x_0 = ts.lift(matrix(), x=convert(x)).x_0
     assert x_0.layout == torch.sparse_coo

@@ -44,7 +44,7 @@ class Noisy(torch.nn.Sequential):
         super().__init__(torch.nn.Linear(channels, n_outputs), norm, torch.nn.Dropout(0.5))
 
     def forward(self, x_v, x_u):
-        return super().forward(x_v - 2 * x_u)
+        return super().forward(x_v - 2 * x_u.softmax(0))
 
 
 class Local(nn.MapLearner):

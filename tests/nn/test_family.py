@@ -381,7 +381,7 @@ def test_bad_options_are_named(build, message):
 def test_an_option_that_would_mean_nothing_does_not_exist(build, names):
     for name in names.split():
         with pytest.raises(TypeError, match=name):
-            build(**{name: None})
+            build(**{name: "on"})
 
 
 @pytest.mark.parametrize("kind", [nn.SheafAttentionLayer, nn.BundleLayer, nn.CooperativeSheafLayer])

@@ -17,6 +17,8 @@ FIXED = ("low_pass", "high_pass")
 
 
 class Phi(nn.Module):
+    runs_in_chunks = True
+
     def __init__(self, channels, n_outputs):
         super().__init__()
         self.net = nn.Sequential(nn.Linear(channels, n_outputs), nn.BatchNorm1d(n_outputs))

@@ -14,7 +14,7 @@ SPARSE_DENSITY = 0.1
 
 
 @functools.cache
-def spend_sparse_warnings() -> None:
+def silence_sparse_warnings() -> None:
     """Trigger, unseen, the notices that torch gives once a process about sparse tensors."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)
@@ -29,7 +29,7 @@ def coo_matrix(
 
     `coalesced` promises that they are also sorted and distinct.
     """
-    spend_sparse_warnings()
+    silence_sparse_warnings()
     return torch.sparse_coo_tensor(
         indices, values, tuple(shape), check_invariants=False, is_coalesced=coalesced
     )
@@ -85,7 +85,7 @@ class CompressedRows:
 
     def matrix(self, values: Tensor) -> Tensor:
         """Return the torch CSR tensor that holds `values`, in CSR order."""
-        spend_sparse_warnings()
+        silence_sparse_warnings()
         return torch.sparse_csr_tensor(
             self.pointers, self.columns, values, self.shape, check_invariants=False
         )

@@ -10,7 +10,7 @@ from topo_sheaf.linalg.cache import Memo, is_cacheable, memo_of
 from topo_sheaf.linalg.eager import eager
 from topo_sheaf.linalg.operator import BlockMatrix
 from topo_sheaf.linalg.pattern import BlockPattern
-from topo_sheaf.linalg.sparse import at_least_float32, spend_sparse_warnings, stored_arrays
+from topo_sheaf.linalg.sparse import at_least_float32, silence_sparse_warnings, stored_arrays
 
 T = TypeVar("T")
 
@@ -51,7 +51,7 @@ class Entries:
                 "Got a sparse matrix with dense rows, but expected single entries: "
                 "convert it with .to_dense().to_sparse()."
             )
-        spend_sparse_warnings()
+        silence_sparse_warnings()
         self.shape = (matrix.shape[0], matrix.shape[1])
         rows, cols = _positions(matrix)
         width = max(self.shape[1], 1)

@@ -22,6 +22,7 @@ from .learners import MLPLearner as MLPLearner
 from .learners import PairwiseLearner as PairwiseLearner
 from .learners import map_parameters as map_parameters
 from .models.attention import SheafAttentionNetwork as SheafAttentionNetwork
+from .models.base import SheafNetwork as SheafNetwork
 from .models.bundle import BundleNetwork as BundleNetwork
 from .models.connection import ConnNSD as ConnNSD
 from .models.continuous import ContinuousNSD as ContinuousNSD

@@ -24,7 +24,7 @@ def dropout(x: Tensor, p: float, training: bool = True) -> Tensor:
         return x
     if not x.is_cpu or torch.compiler.is_compiling():
         return torch.nn.functional.dropout(x, p)
-    kept = max(round((1 - p) * _LEVELS), 1)
+    n_kept = max(round((1 - p) * _LEVELS), 1)
     words = torch.empty(-(-x.numel() // 4), dtype=torch.int64).random_(-(2**63), None)
     lanes = words.view(torch.int16)[: x.numel()].view(x.shape)
-    return x * lanes.le_(kept - 1 - _LEVELS // 2).to(x.dtype).mul_(_LEVELS / kept)
+    return x * lanes.le_(n_kept - 1 - _LEVELS // 2).to(x.dtype).mul_(_LEVELS / n_kept)

@@ -24,3 +24,24 @@ def changed(function: Callable[..., Any], **arguments: Any) -> dict[str, Any]:
     """
     parameters = inspect.signature(function).parameters
     return {name: value for name, value in arguments.items() if value != parameters[name].default}
+
+
+def taken_by(constructor: Callable[..., Any], arguments: dict[str, Any]) -> dict[str, Any]:
+    """Leave out those of `arguments` that `constructor` lacks, as long as they ask for nothing.
+
+    Examples
+    --------
+    >>> taken_by(lambda dropout: None, {"dropout": 0.5, "gate": False, "fixed": ["low_pass"]})
+    {'dropout': 0.5, 'fixed': ['low_pass']}
+    """
+    parameters = inspect.signature(constructor).parameters
+    if any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
+        return arguments
+    return {k: v for k, v in arguments.items() if k in parameters or not _asks_nothing(k, v)}
+
+
+def _asks_nothing(name: str, value: Any) -> bool:
+    if name in ("fixed", "gate", "epsilon", "shared_sheaf"):
+        return not value
+    # The others only say how maps are learned, which is moot where none are.
+    return name in ("orthogonal", "map_dropout") or (name, value) == ("learner", "linear")

@@ -1,6 +1,6 @@
 """Features and matrices on several ranks, in dicts keyed ``"rank_0"``, ``"rank_1"`` and so on."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 import torch
 from torch import Tensor
@@ -133,3 +133,12 @@ def lift_features(x_0: Tensor, incidences: Cells, *, signed: bool = True) -> dic
     for step in checked_chain({0: x_0}, incidences, None, max_rank).incidences:
         xs.append(averaging(step, dtype, signed=signed) @ xs[-1])
     return {key(rank): x for rank, x in enumerate(xs)}
+
+
+def on_ranks(x: Tensor, cx: Complex, ranks: Sequence[int], signed: bool) -> dict[str, Tensor]:
+    """Return features for all of `ranks`, given those of the only one or those of the nodes."""
+    if len(ranks) == 1:
+        return {key(ranks[0]): x}
+    if ranks[0] > 0:
+        raise TypeError(f"Features on ranks {ranks} must be a dict keyed {[*map(key, ranks)]}.")
+    return lift_features(x, checked_chain({0: x}, cx, None, ranks[-1]), signed=signed)

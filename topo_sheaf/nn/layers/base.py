@@ -24,6 +24,11 @@ from topo_sheaf.nn.resetting import reset_parts
 if TYPE_CHECKING:
     from topo_sheaf.core.sheaf import Sheaf
 
+_NO_STEPS = {
+    **dict.fromkeys(("step", "laplacian", "with_fixed"), "operator(x_0, graph)"),
+    **dict.fromkeys(("edge_maps", "maps_from", "learner_input", "learn"), "restriction_maps"),
+}
+
 
 class GraphLayer(nn.Module):
     """A layer on nodes, made of three steps. A new family of layers changes one of them.
@@ -34,6 +39,15 @@ class GraphLayer(nn.Module):
 
     `SheafLayer` is the subclass whose operator is the Laplacian, and describes the parameters.
     """
+
+    def __init_subclass__(cls) -> None:
+        """Refuse a subclass whose method looks like a step of the layer, but would never run."""
+        super().__init_subclass__()
+        for name in _NO_STEPS.keys() & vars(cls).keys():
+            raise TypeError(
+                f"{cls.__name__} defines {name}, which no sheaf layer calls: override "
+                f"{_NO_STEPS[name]} instead, or give the method another name."
+            )
 
     def __init__(
         self,

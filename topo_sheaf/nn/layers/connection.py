@@ -1,7 +1,7 @@
 """The layer of Conn-NSD."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import torch
 from torch import Tensor
@@ -18,9 +18,6 @@ from topo_sheaf.nn.layers.base import SheafLayer
 from topo_sheaf.nn.layers.updates import DiffusionUpdate
 from topo_sheaf.nn.learners.map_types import MapType
 from topo_sheaf.nn.options import Activation, Fixed
-
-if TYPE_CHECKING:
-    pass
 
 
 class ConnectionLayer(DiffusionUpdate, SheafLayer):
@@ -58,8 +55,6 @@ class ConnectionLayer(DiffusionUpdate, SheafLayer):
     .. [1] Barbero, Bodnar, Sáez de Ocáriz Borde, Bronstein, Veličković and Liò. Sheaf neural
         networks with connection Laplacians. 2022. https://arxiv.org/abs/2206.08702
     """
-
-    reads_input = True
 
     def __init__(
         self,

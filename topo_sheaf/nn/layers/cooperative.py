@@ -1,7 +1,7 @@
 """The layer of a Cooperative Sheaf Neural Network."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -27,9 +27,6 @@ from topo_sheaf.nn.layers.graph_operators import adjacency, end_weights, node_me
 from topo_sheaf.nn.layers.updates import DiffusionUpdate, skip_term
 from topo_sheaf.nn.learners.edges import build_learner
 from topo_sheaf.nn.options import Activation, Learner, Maps, Orthogonal
-
-if TYPE_CHECKING:
-    pass
 
 
 class CooperativeSheafLayer(DiffusionUpdate):
@@ -106,7 +103,7 @@ class CooperativeSheafLayer(DiffusionUpdate):
         numbers, roles = self.learn_numbers(x_0, graph, 2 * self.n_numbers)[0], []
         degree = end_weights(graph, numbers.dtype)[1]
         nodes = graph.patterns("nodes", lambda: _AtNodes(graph))
-        for own in node_means(graph, numbers).tensor_split(2):
+        for own in node_means(graph, numbers, continuous=True).tensor_split(2):
             if self.map_type.maps == "orthogonal":
                 rotations, factor = self.map_type.blocks(own[:-1]), 1 + own[-1:]
                 summed = RestrictionMaps(

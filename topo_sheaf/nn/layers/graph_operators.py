@@ -7,7 +7,7 @@ from topo_sheaf.core.graph import Graph
 from topo_sheaf.linalg.backends import Values, per_cell
 from topo_sheaf.linalg.operator import Operator
 
-_times, _over = per_cell(torch.mul), per_cell(torch.div)
+_plus, _times, _over = per_cell(torch.add), per_cell(torch.mul), per_cell(torch.div)
 
 
 def end_weights(graph: Graph, dtype: torch.dtype) -> tuple[Values, Tensor]:
@@ -46,8 +46,15 @@ def adjacency(
     return graph.memo(("adjacency", kind, dtype, keep_isolated), build)
 
 
-def node_means(graph: Graph, at_ends: Values) -> Tensor:
-    """Average numbers over the ends at each node, by their edges' weights. With none, give 0."""
+def node_means(graph: Graph, at_ends: Values, *, continuous: bool = False) -> Tensor:
+    """Average numbers over the ends at each node, by their edges' weights. With none, give 0.
+
+    If `continuous`, a node whose edges all weigh 0 gets their plain mean, as it would just above 0.
+    """
     weights, degree = end_weights(graph, at_ends.dtype)
-    weighted = at_ends if graph.weight is None else _times(at_ends, weights)
-    return graph.sum_at_faces(weighted) / degree.masked_fill(degree == 0, 1)
+    if graph.weight is not None:
+        if continuous:
+            weights = _plus(weights, graph.from_faces((degree == 0).to(degree.dtype)))
+            degree = graph.sum_at_faces(weights)
+        at_ends = _times(at_ends, weights)
+    return graph.sum_at_faces(at_ends) / degree.masked_fill(degree == 0, 1)

@@ -1,7 +1,6 @@
 """The layer of Polynomial Neural Sheaf Diffusion."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor, nn
@@ -16,9 +15,6 @@ from topo_sheaf.nn.activations import ACTIVATIONS
 from topo_sheaf.nn.layers.base import SheafLayer
 from topo_sheaf.nn.layers.updates import DiffusionUpdate
 from topo_sheaf.nn.options import Activation, Fixed, Learner, Maps, Orthogonal
-
-if TYPE_CHECKING:
-    pass
 
 
 class PolynomialSheafLayer(DiffusionUpdate, SheafLayer):

@@ -22,12 +22,13 @@ from topo_sheaf.nn._inputs import (
 )
 from topo_sheaf.nn.dropout import check_probability, dropout
 from topo_sheaf.nn.layers.attention import SheafAttentionLayer
+from topo_sheaf.nn.layers.base import GraphLayer, SheafLayer
 from topo_sheaf.nn.layers.bundle import HOPS, BundleLayer
 from topo_sheaf.nn.layers.connection import ConnectionLayer
 from topo_sheaf.nn.layers.convolution import SheafConvLayer
 from topo_sheaf.nn.layers.cooperative import CooperativeSheafLayer
 from topo_sheaf.nn.layers.polynomial import PolynomialSheafLayer
-from topo_sheaf.nn.options import Fixed, Learner, Maps, Orthogonal, changed
+from topo_sheaf.nn.options import Fixed, Kernel, Learner, Maps, Orthogonal, changed, taken_by
 from topo_sheaf.nn.resetting import reset_parts
 
 if TYPE_CHECKING:
@@ -75,6 +76,12 @@ class ResidualSheafLayer(nn.Module):
         The degree of the polynomial operator, or the number of hops of the bundle operator.
     time : float, optional
         How long the bundle operator diffuses.
+    kernel : {"heat", "sum", "mean", "symmetric"}, optional
+        The bundle operator's kernel.
+    epsilon : bool, optional
+        Whether the operator learns the weight of its own skip term. By default it does not.
+    residual : bool, optional
+        Whether an attention or bundle operator adds its own input. By default it does not.
 
     Examples
     --------
@@ -100,6 +107,9 @@ class ResidualSheafLayer(nn.Module):
         n_bundles: int | None = None,
         degree: int | None = None,
         time: float | None = None,
+        kernel: Kernel | None = None,
+        epsilon: bool | None = None,
+        residual: bool | None = None,
     ) -> None:
         super().__init__()
         check_count("channels", channels)
@@ -110,6 +120,7 @@ class ResidualSheafLayer(nn.Module):
             ResidualSheafLayer, stalk_dim=stalk_dim, maps=maps, fixed=fixed or (),
             orthogonal=orthogonal, learner=learner, gate=gate, normalization=normalization,
             map_dropout=map_dropout, n_bundles=n_bundles, degree=degree, time=time,
+            kernel=kernel, epsilon=epsilon, residual=residual,
         )  # fmt: skip
         if not isinstance(operator, nn.Module):
             operator = _build(operator, channels, settings)
@@ -143,6 +154,11 @@ class ResidualSheafLayer(nn.Module):
         x_0 = dense(check_features(x_0, self.channels, self.output.weight))
         z = dropout(self.normalized(x_0), self.dropout, self.training)
         given = {} if sheaf is None else {"sheaf": sheaf}
+        if given and isinstance(self.layer, GraphLayer) and not isinstance(self.layer, SheafLayer):
+            raise ValueError(
+                f"{type(self.layer).__name__} applies no sheaf Laplacian, so it cannot use a given "
+                "one: leave out sheaf."
+            )
         received = self.layer(z, incidence_1, adjacency_0, **given)
         return x_0 + self.output(gelu(self.hidden(torch.cat([z, received], 1))))
 
@@ -155,9 +171,7 @@ class ResidualSheafLayer(nn.Module):
 def _build(name: str, channels: int, settings: dict[str, Any]) -> nn.Module:
     """Build the layer that an operator's name stands for."""
     check_option("operator", name, OPERATORS)
-    taken = inspect.signature(OPERATORS[name]).parameters
-    for setting in settings.keys() - taken.keys():
-        # A layer without a learner or a gate loses nothing by these.
-        if settings.pop(setting) is not False and setting not in ("orthogonal", "map_dropout"):
-            raise ValueError(f"The operator {name!r} has no {setting}: leave that out.")
+    settings = taken_by(OPERATORS[name], settings)
+    if lacking := settings.keys() - inspect.signature(OPERATORS[name]).parameters.keys():
+        raise ValueError(f"The operator {name!r} has no {min(lacking)}: leave that out.")
     return OPERATORS[name](channels, update_func=None, **settings)

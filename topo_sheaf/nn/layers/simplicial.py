@@ -21,7 +21,7 @@ from topo_sheaf.nn.layers.updates import mix, reset_mixing, skip_term
 from topo_sheaf.nn.learners.complexes import ComplexLearner, LearnedSheaf
 from topo_sheaf.nn.learners.map_types import MapType
 from topo_sheaf.nn.options import Activation, Maps, Orthogonal
-from topo_sheaf.nn.ranks import ByRank, Cells, check_keys, checked_chain, key
+from topo_sheaf.nn.ranks import ByRank, Cells, check_keys, checked_chain, key, on_ranks
 
 if TYPE_CHECKING:
     from topo_sheaf.core.sheaf import Sheaf
@@ -140,14 +140,16 @@ class SimplicialSheafLayer(nn.Module):
                 w2 /= 2 * rank + 3  # The norm of the up and down terms together is about this.
 
     def forward(
-        self, features: ByRank, incidences: Cells, adjacencies: ByRank | None = None
-    ) -> dict[str, Tensor]:
+        self, features: ByRank | Tensor, incidences: Cells, adjacencies: ByRank | None = None
+    ) -> Any:
         """Update the features on each of the layer's ranks.
 
         Parameters
         ----------
         features : dict of torch.Tensor, shape = (n_cells, channels)
-            The features of rank k, under ``"rank_k"``. Other ranks pass through unchanged.
+            The features of rank k, under ``"rank_k"``. Other ranks pass through unchanged. Beside a
+            complex, one tensor will do: that of the only rank, or that of the nodes, which
+            `lift_features` lifts to the others.
         incidences : Complex, or dict of torch.Tensor of shape (n_faces, n_cells)
             The complex, or its matrices ``"rank_1"`` up to `max_rank`, sparse or dense. Only their
             signs are read.
@@ -157,14 +159,17 @@ class SimplicialSheafLayer(nn.Module):
         Returns
         -------
         dict of torch.Tensor
-            The new features.
+            The new features. For one tensor, only that of the same rank.
         """
+        if isinstance(features, Tensor) and isinstance(incidences, Complex):
+            features = on_ranks(features, incidences, self.ranks, self.signed)
+            return self.forward(features, incidences, adjacencies)[key(self.ranks[0])]
         xs, chain = self._checked(features, incidences, adjacencies)
         sheaf = self.learner(xs, chain)
         self._last = None if self.learner.flat else sheaf
         zs: dict[int, Tensor] = {}
         messages: dict[int, Tensor] = {}
-        result = dict(features)
+        result = dict(features)  # type: ignore[arg-type]
         # Going down the ranks, and finishing each at once, keeps few tensors alive together.
         for k in range(self.max_rank, -2, -1):
             if k in xs:
@@ -177,7 +182,7 @@ class SimplicialSheafLayer(nn.Module):
         return result
 
     def _checked(
-        self, features: ByRank, incidences: Cells, adjacencies: ByRank | None
+        self, features: Any, incidences: Cells, adjacencies: ByRank | None
     ) -> tuple[dict[int, Tensor], ChainComplex]:
         hint = "lift_features makes them from x_0, and ranks= builds a layer for fewer"
         check_keys("features", features, self.ranks, hint)
@@ -239,7 +244,7 @@ class SimplicialSheafLayer(nn.Module):
             return self.w1[key(self.ranks[0])].new_zeros(())
         return self.defect_weight * defect(self._last.all_maps())
 
-    def sheaf(self, features: ByRank, cx: Complex) -> "Sheaf":
+    def sheaf(self, features: ByRank | Tensor, cx: Complex) -> "Sheaf":
         """Return the sheaf that the layer learns from `features`, on ranks 0 to `max_rank`.
 
         Its coboundaries, with ``normalization="augmented"``, are the layer's N_k.
@@ -247,6 +252,8 @@ class SimplicialSheafLayer(nn.Module):
         from topo_sheaf.core.sheaf import Sheaf
 
         check_complex(cx)
+        if isinstance(features, Tensor):
+            features = on_ranks(features, cx, self.ranks, self.signed)
         ranks = self.learner(*self._checked(features, cx, None)).all_maps()
         stacks = [maps.matrices(self.stalk_dim) for maps in ranks]
         return Sheaf(cx.to(stacks[0].device), stacks)

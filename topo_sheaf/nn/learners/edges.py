@@ -6,7 +6,6 @@ import math
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear
-from torch.nn.modules.batchnorm import _BatchNorm
 
 from topo_sheaf._checks import check_count, check_option
 from topo_sheaf.core.graph import Graph, tails_and_heads
@@ -134,6 +133,9 @@ class PairwiseLearner(MapLearner):
 
     It gets the features at both ends, each ``(2 * n_edges, channels)``, and returns one row of
     numbers for each pair. They are used as they are, with no tanh.
+
+    The module may use statistics over all pairs, so it sees them all at once, even under
+    `in_chunks`. If it sets ``runs_in_chunks = True``, it predicts a chunk at a time.
     """
 
     runs_in_chunks = True
@@ -144,16 +146,10 @@ class PairwiseLearner(MapLearner):
 
     def forward(self, x_0: Tensor, graph: Graph) -> Values:
         """Gather both ends' features and call the module on them."""
-        backend = WHOLE if graph.backend is WHOLE or not self._is_per_pair() else graph.backend
+        in_chunks = getattr(self.phi, "runs_in_chunks", False) and not torch.is_grad_enabled()
+        backend = graph.backend if in_chunks else WHOLE
         x_v, x_u = (backend.gather(x_0, nodes, 0) for nodes in (graph.ends, graph.opposite))
         return _call_on_pairs(self.phi, x_v, x_u)
-
-    def _is_per_pair(self) -> bool:
-        """Tell whether the module can run on each chunk: no dropout, statistics or gradient."""
-        return not torch.is_grad_enabled() and not any(
-            part.training or (isinstance(part, _BatchNorm) and not part.track_running_stats)
-            for part in self.phi.modules()
-        )
 
 
 @per_cell

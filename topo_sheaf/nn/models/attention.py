@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from topo_sheaf.nn.layers.attention import SheafAttentionLayer
-from topo_sheaf.nn.models.base import SheafNetwork
+from topo_sheaf.nn.models.base import SheafNetwork, called_like_nsd
 from topo_sheaf.nn.options import Activation, Fixed, Learner, Maps, Orthogonal
 
 
@@ -15,6 +15,7 @@ class SheafAttentionNetwork(SheafNetwork):
 
     layer_type = SheafAttentionLayer
 
+    @called_like_nsd
     def __init__(
         self,
         in_channels: int,

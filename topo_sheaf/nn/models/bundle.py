@@ -1,7 +1,7 @@
 """The Bundle Neural Network."""
 
 from topo_sheaf.nn.layers.bundle import BundleLayer
-from topo_sheaf.nn.models.base import SheafNetwork
+from topo_sheaf.nn.models.base import SheafNetwork, called_like_nsd
 from topo_sheaf.nn.options import Activation, Kernel, Learner, Maps, Orthogonal
 
 
@@ -13,6 +13,7 @@ class BundleNetwork(SheafNetwork):
 
     layer_type = BundleLayer
 
+    @called_like_nsd
     def __init__(
         self,
         in_channels: int,

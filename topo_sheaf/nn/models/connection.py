@@ -1,13 +1,11 @@
 """Conn-NSD."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
-
-from torch import Tensor
+from typing import Literal
 
 from topo_sheaf.core.normalization import Normalization
 from topo_sheaf.nn.layers.connection import ConnectionLayer
-from topo_sheaf.nn.models.base import SheafNetwork
+from topo_sheaf.nn.models.base import SheafNetwork, called_like_nsd
 from topo_sheaf.nn.options import Activation, Fixed
 
 
@@ -19,6 +17,7 @@ class ConnNSD(SheafNetwork):
 
     layer_type = ConnectionLayer
 
+    @called_like_nsd
     def __init__(
         self,
         in_channels: int,
@@ -43,7 +42,3 @@ class ConnNSD(SheafNetwork):
             n_layers, stalk_dim, maps, fixed=fixed, epsilon=epsilon, normalization=normalization,
             update_func=update_func,
         )  # fmt: skip
-
-    def shared_source(self, x_0: Tensor, hidden: Tensor) -> tuple[Any, Tensor]:
-        """Return the first layer and the model's input, which never changes in training."""
-        return self.layers[0], x_0

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from topo_sheaf.core.normalization import Normalization
 from topo_sheaf.nn.layers.continuous import ContinuousDiffusionLayer
 from topo_sheaf.nn.layers.solver import Method, Solver
-from topo_sheaf.nn.models.base import SheafNetwork
+from topo_sheaf.nn.models.base import SheafNetwork, called_like_nsd
 from topo_sheaf.nn.options import Activation, Fixed, Learner, Maps, Orthogonal
 
 
@@ -34,6 +34,7 @@ class ContinuousNSD(SheafNetwork):
 
     layer_type = ContinuousDiffusionLayer
 
+    @called_like_nsd
     def __init__(
         self,
         in_channels: int,

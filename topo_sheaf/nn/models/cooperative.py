@@ -2,7 +2,7 @@
 
 from topo_sheaf.core.normalization import Normalization
 from topo_sheaf.nn.layers.cooperative import CooperativeSheafLayer
-from topo_sheaf.nn.models.base import SheafNetwork
+from topo_sheaf.nn.models.base import SheafNetwork, called_like_nsd
 from topo_sheaf.nn.options import Activation, Learner, Maps, Orthogonal
 
 
@@ -14,6 +14,7 @@ class CooperativeSheafNetwork(SheafNetwork):
 
     layer_type = CooperativeSheafLayer
 
+    @called_like_nsd
     def __init__(
         self,
         in_channels: int,

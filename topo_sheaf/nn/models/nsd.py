@@ -1,13 +1,38 @@
 """Neural Sheaf Diffusion."""
 
+import functools
 from collections.abc import Callable, Sequence
+from typing import Any, cast
 
 from torch import nn
 
 from topo_sheaf.core.normalization import Normalization
 from topo_sheaf.nn.layers.diffusion import SheafDiffusionLayer
-from topo_sheaf.nn.models.base import SheafNetwork
-from topo_sheaf.nn.options import Activation, Fixed, Learner, Maps, Orthogonal, changed
+from topo_sheaf.nn.models.base import Init, SheafNetwork
+from topo_sheaf.nn.options import Activation, Fixed, Learner, Maps, Orthogonal
+
+
+def _open_to_other_layers(init: Init) -> Init:
+    """Let a subclass with another `layer_type` take the keywords of that layer."""
+
+    def with_other_layers(
+        self: SheafNetwork, in_channels: int, hidden_channels: int, out_channels: int,
+        n_layers: int = 2, stalk_dim: int = 2, maps: Maps = "orthogonal",
+        fixed: Sequence[Fixed] = (), dropout: float = 0.0, input_dropout: float = 0.0,
+        encoder_layers: int = 1, *, learner: Learner = "linear", shared_sheaf: bool = False,
+        **keywords: Any,
+    ) -> None:  # fmt: skip
+        sizes = in_channels, hidden_channels, out_channels
+        SheafNetwork.__init__(self, *sizes, dropout, input_dropout, encoder_layers)
+        self.shared_sheaf = shared_sheaf
+        self.add_layers(n_layers, stalk_dim, maps, fixed=fixed, learner=learner, **keywords)
+
+    @functools.wraps(init)
+    def either(self: SheafNetwork, *args: Any, **kwargs: Any) -> None:
+        is_usual = self.layer_type is SheafDiffusionLayer
+        (init if is_usual else with_other_layers)(self, *args, **kwargs)
+
+    return cast(Init, either)
 
 
 class NSD(SheafNetwork):
@@ -55,8 +80,8 @@ class NSD(SheafNetwork):
     Attributes
     ----------
     layer_type : callable
-        The class of the layers. A subclass may name its own `SheafLayer` here. That is given only
-        the settings that differ from the defaults above, so it need not have them all.
+        The class of the layers. A subclass may name its own `SheafLayer` here. The keywords after
+        `shared_sheaf` are then that layer's, with its defaults.
 
     Examples
     --------
@@ -75,6 +100,7 @@ class NSD(SheafNetwork):
 
     layer_type: Callable[..., nn.Module] = SheafDiffusionLayer
 
+    @_open_to_other_layers
     def __init__(
         self,
         in_channels: int,
@@ -101,8 +127,8 @@ class NSD(SheafNetwork):
             in_channels, hidden_channels, out_channels, dropout, input_dropout, encoder_layers
         )
         self.shared_sheaf = shared_sheaf
-        settings = changed(
-            NSD, fixed=fixed or (), learner=learner, orthogonal=orthogonal, gate=gate,
-            normalization=normalization, epsilon=epsilon, update_func=update_func,
+        self.add_layers(
+            n_layers, stalk_dim, maps, fixed=fixed, learner=learner, orthogonal=orthogonal,
+            gate=gate, normalization=normalization, epsilon=epsilon, update_func=update_func,
+            map_dropout=map_dropout,
         )  # fmt: skip
-        self.add_layers(n_layers, stalk_dim, maps, map_dropout=map_dropout, **settings)

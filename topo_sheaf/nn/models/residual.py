@@ -9,11 +9,9 @@ from topo_sheaf._checks import check_option
 from topo_sheaf.core.normalization import (
     Normalization,
 )
-from topo_sheaf.nn.layers.base import SheafLayer
-from topo_sheaf.nn.layers.connection import ConnectionLayer
 from topo_sheaf.nn.layers.residual import OPERATORS, OperatorName, ResidualSheafLayer
 from topo_sheaf.nn.models.base import SheafNetwork
-from topo_sheaf.nn.options import Fixed, Learner, Maps, Orthogonal
+from topo_sheaf.nn.options import Fixed, Kernel, Learner, Maps, Orthogonal
 
 
 class ResidualNSD(SheafNetwork):
@@ -54,6 +52,9 @@ class ResidualNSD(SheafNetwork):
         n_bundles: int | None = None,
         degree: int | None = None,
         time: float | None = None,
+        kernel: Kernel | None = None,
+        epsilon: bool | None = None,
+        residual: bool | None = None,
     ) -> None:
         super().__init__(
             in_channels, hidden_channels, out_channels, dropout, input_dropout, encoder_layers
@@ -64,16 +65,14 @@ class ResidualNSD(SheafNetwork):
             n_layers, stalk_dim, maps, fixed=fixed, operator=operator, learner=learner,
             orthogonal=orthogonal, gate=gate, normalization=normalization, map_dropout=map_dropout,
             n_bundles=n_bundles, degree=degree, time=time,
+            kernel=kernel, epsilon=epsilon, residual=residual,
         )  # fmt: skip
-        if shared_sheaf and not isinstance(self.layers[0].layer, SheafLayer):
-            raise ValueError(
-                f"The operator {operator!r} applies no sheaf Laplacian that others could share: "
-                "leave out shared_sheaf."
-            )
 
-    def shared_source(self, x_0: Tensor, hidden: Tensor) -> tuple[Any, Tensor] | None:
-        """Return the first block's inner layer, and the features that it makes the sheaf from."""
-        block: Any = self.layers[0]
-        if isinstance(block.layer, ConnectionLayer):
-            return block.layer, x_0
-        return (block.layer, block.normalized(hidden)) if self.shared_sheaf else None
+    def first_layer(self) -> Any:
+        """Return the first block's inner layer."""
+        return self.layers[0].layer
+
+    def shared_source(self, x_0: Tensor, hidden: Tensor) -> Tensor | None:
+        """Return the input, for a connection, or what the first block would give its layer."""
+        source = super().shared_source(x_0, hidden)
+        return self.layers[0].normalized(hidden) if source is hidden else source  # type: ignore[operator]

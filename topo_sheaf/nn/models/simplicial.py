@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from torch import Tensor, nn
 
@@ -11,7 +11,7 @@ from topo_sheaf.core.complex import Complex
 from topo_sheaf.nn.encoders import RankEncoders
 from topo_sheaf.nn.layers.simplicial import SimplicialSheafLayer, checked_ranks
 from topo_sheaf.nn.options import Activation, Maps, Orthogonal
-from topo_sheaf.nn.ranks import ByRank, Cells, check_keys, key, rank_matrices
+from topo_sheaf.nn.ranks import ByRank, Cells, check_keys, key, on_ranks, rank_matrices
 from topo_sheaf.nn.resetting import reset_parts
 
 if TYPE_CHECKING:
@@ -138,10 +138,11 @@ class SimplicialSheafNetwork(nn.Module):
         """Return the hidden features of each rank after the last layer."""
         return self.layers(self.encode(features), incidences, adjacencies)
 
-    def forward(
-        self, features: ByRank, incidences: Cells, adjacencies: ByRank | None = None
-    ) -> dict[str, Tensor]:
+    def forward(self, features: Any, incidences: Cells, adjacencies: ByRank | None = None) -> Any:
         """Return ``(n_cells, out_channels)`` for each rank. The call is that of the layers."""
+        if isinstance(features, Tensor) and isinstance(incidences, Complex):
+            features = on_ranks(features, incidences, self.ranks, self.signed)
+            return self.forward(features, incidences, adjacencies)[key(self.ranks[0])]
         hidden = self.embed(features, incidences, adjacencies)
         return {name: readout(hidden[name]) for name, readout in self.readouts.items()}
 
@@ -149,6 +150,8 @@ class SimplicialSheafNetwork(nn.Module):
         """Return the weighted commutativity defect of the latest call, to add to the loss."""
         return self.layers.penalty()
 
-    def sheaves(self, features: ByRank, cx: Complex) -> list["Sheaf"]:
+    def sheaves(self, features: ByRank | Tensor, cx: Complex) -> list["Sheaf"]:
         """Return the sheaf of each layer. Call `eval` first to stop dropout."""
+        if isinstance(features, Tensor):
+            features = on_ranks(features, cx, self.ranks, self.signed)
         return self.layers.sheaves(self.encode(features), cx)
