@@ -17,6 +17,7 @@ def predict(
     dataset: DatasetName = None,
     /,
     out: Annotated[Path | None, tyro.conf.arg(metavar="FILE")] = None,
+    pairs: Annotated[Path | None, tyro.conf.arg(metavar="FILE")] = None,
     split: int | None = None,
     all_splits: tyro.conf.FlagCreatePairsOff[bool] = False,
     overwrite: tyro.conf.FlagCreatePairsOff[bool] = False,
@@ -32,6 +33,8 @@ def predict(
         The folder that train --out wrote.
     out
         A CSV, TSV or Parquet file. Left out, CSV goes to stdout.
+    pairs
+        For a run that predicts links: a table of the pairs of node ids to score.
     split
         Use this split's weights alone. Left out, those that did not train on a node are averaged.
     all_splits
@@ -47,9 +50,9 @@ def predict(
     if dataset is not None or files != NO_GRAPH:
         data = chosen_data(dataset, files, kind=GraphFiles)
     if out is not None:
-        _check_out(out.expanduser(), data, overwrite)
+        _check_out(out.expanduser(), data, pairs, overwrite)
     predictions = training.load_run(run).predict(
-        data, split=split, all_splits=all_splits, device=device, chunk_size=chunk_size
+        data, split=split, all_splits=all_splits, device=device, chunk_size=chunk_size, pairs=pairs
     )
     if predictions.held_out is not None and (seen := int((~predictions.held_out).sum())):
         print(
@@ -64,9 +67,11 @@ def predict(
         print(f"Wrote {len(predictions.ids):,} predictions to {out}.", file=sys.stderr)
 
 
-def _check_out(out: Path, data: GraphFiles | str | None, overwrite: bool) -> None:
+def _check_out(
+    out: Path, data: GraphFiles | str | None, pairs: Path | None, overwrite: bool
+) -> None:
     """Refuse before the work is done."""
-    inputs = getattr(data, "paths", ())
+    inputs = [*getattr(data, "paths", ()), *([pairs.expanduser()] if pairs else [])]
     if out.exists() and any(path.exists() and out.samefile(path) for path in inputs):
         raise FileExistsError(f"{out} is an input of this command: choose another --out.")
     check_destination(out, overwrite, "predictions")

@@ -6,5 +6,7 @@ from .files import Files as Files
 from .files import GraphFiles as GraphFiles
 from .files.reading import read_dataset as read_dataset
 from .flows import FlowDataset as FlowDataset
+from .links import LinkDataset as LinkDataset
+from .links import edge_splits as edge_splits
 from .splits import Split as Split
 from .splits import stratified_splits as stratified_splits

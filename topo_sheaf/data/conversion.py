@@ -7,6 +7,7 @@ from topo_sheaf.core.complex import Complex
 from topo_sheaf.data.catalog import load_dataset
 from topo_sheaf.data.dataset import Dataset
 from topo_sheaf.data.files import Files
+from topo_sheaf.data.links import LinkDataset, as_links
 from topo_sheaf.lifting import lift
 from topo_sheaf.tasks.splits import PARTS, Split
 
@@ -26,6 +27,8 @@ def as_dataset(data: Any, max_rank: int = 1, task: str | None = None, **objectiv
         data = read_dataset(data, max_rank)
     elif isinstance(data, str):
         data = load_dataset(data, max_rank)
+    elif task == "link" and (isinstance(data, Complex) or is_pyg_graph(data)):
+        return LinkDataset(data if isinstance(data, Complex) else lift(data, max_rank), **objective)
     elif isinstance(data, Complex):
         return Dataset(data, target=task, **objective)
     elif is_pyg_graph(data):
@@ -35,6 +38,8 @@ def as_dataset(data: Any, max_rank: int = 1, task: str | None = None, **objectiv
             f"data must be a Dataset, a Complex or PyG's Data, but got {type(data).__name__}. "
             "Make one with topo_sheaf.load_dataset or topo_sheaf.lift."
         )
+    if task == "link":
+        return as_links(data, **objective)
     if task not in (None, data.task.target.kind):
         objective = {"target": task, "metric": None} | objective
     return replace(data, **objective) if objective else data

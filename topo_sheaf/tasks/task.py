@@ -17,11 +17,13 @@ EXAMPLES = {
     "node": "topo_sheaf.tasks.nodes:Nodes",
     "cell": "topo_sheaf.tasks.cells:Cells",
     "flow": "topo_sheaf.tasks.flows:Flows",
+    "link": "topo_sheaf.tasks.pairs:Pairs",
 }
 TARGETS = {
     "classify": "topo_sheaf.tasks.classes:Classes",
     "regress": "topo_sheaf.tasks.amounts:Amounts",
     "multilabel": "topo_sheaf.tasks.labels:Labels",
+    "link": "topo_sheaf.tasks.links:Links",
 }
 
 

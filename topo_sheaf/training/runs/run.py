@@ -16,6 +16,7 @@ from topo_sheaf.data.catalog import dataset_names
 from topo_sheaf.data.conversion import as_dataset, is_pyg_graph
 from topo_sheaf.data.dataset import Dataset
 from topo_sheaf.data.files import GraphFiles
+from topo_sheaf.data.links import rows_of_pairs
 from topo_sheaf.lifting import lift
 from topo_sheaf.tasks.examples import Examples
 from topo_sheaf.tasks.predictions import Predictions as Predictions
@@ -75,6 +76,7 @@ class Run:
         all_splits: bool = False,
         device: str | None = None,
         chunk_size: int | None = None,
+        pairs: Any = None,
         **given: Any,
     ) -> Any:
         """Give each example the mean of the predictions of the splits that did not train on it.
@@ -95,6 +97,8 @@ class Run:
             Move the models there first.
         chunk_size : int, optional
             As in `predict_logits`. By default the run's own.
+        pairs : sequence of pairs, array, data frame or path, optional
+            For a run that predicts links, the pairs of node ids to score.
         **given
             What else the run's kind of task needs to know.
 
@@ -106,7 +110,13 @@ class Run:
             check_option("split", split, self.splits)
         chosen = list(self.splits) if split is None else [split]
         where = None if device is None else find_device(device)
-        examples, target = self._examples(self._read(data), given), self.manifest.target
+        if pairs is not None and self.manifest.blueprint.kind != "link":
+            raise ValueError("The run predicts no links: leave out --pairs, or train --task link.")
+        source, target = self._read(data), self.manifest.target
+        if pairs is not None:
+            cx = source.complex if isinstance(source, Dataset) else source
+            given["pairs"] = rows_of_pairs(pairs, cx.nodes)
+        examples = self._examples(source, given)
         size = self.config.chunk_size if chunk_size is None else chunk_size
 
         keys = examples.keys()
