@@ -222,6 +222,8 @@ def test_other_names_are_refused(checkout, contribute, names, message):
         ("import torch", "from . import helpers", ValueError, "move what they use"),
         ("import torch", "import torch as", ValueError, "valid Python 3.10"),
         ("import torch", "import topomodelx.absent", ImportError, "needs topomodelx.absent"),
+        ("import torch", "import tomllib", ValueError, "also runs on Python 3.10"),
+        ("x + self", "x / 0 + self", RuntimeError, "The loss is nan"),
         ("x, adjacency_0):", "x, laplacian_1):", ValueError, "no layer on nodes. To port it"),
         ("x + self", "x.T + self", RuntimeError, r"(?s)tutorial.*hop_layer\.py.*size of tensor"),
     ],

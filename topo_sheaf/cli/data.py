@@ -32,9 +32,10 @@ def _flags(files: type[GraphFiles]) -> Any:
         options = tyro.conf.arg(help=text, metavar=metavar, aliases=aliases, help_behavior_hint="")
         return Annotated[kind | None, options]
 
+    own = [field for field in fields(files) if field.name != "task"]  # That flag is a setting too.
     return make_dataclass(
         f"{files.__name__}Flags",
-        [(field.name, flag(field.name, field.type), None) for field in fields(files)],
+        [(field.name, flag(field.name, field.type), None) for field in own],
         namespace={"__doc__": "Your own graph, in place of a named data set."},
         frozen=True,
     )

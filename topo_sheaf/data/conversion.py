@@ -24,7 +24,7 @@ def as_dataset(data: Any, max_rank: int = 1, task: str | None = None, **objectiv
     if isinstance(data, Files):
         from topo_sheaf.data.files.reading import read_dataset
 
-        data = read_dataset(data, max_rank)
+        data = read_dataset(replace(data, task=task or data.task), max_rank)
     elif isinstance(data, str):
         data = load_dataset(data, max_rank)
     elif task == "link" and (isinstance(data, Complex) or is_pyg_graph(data)):

@@ -25,6 +25,7 @@ _AVAILABLE = {
     *("topomodelx", "toponetx", "torch", "torch_geometric", "tqdm"),
     *sys.stdlib_module_names,
 }
+_NEWER_THAN_3_10 = ("annotationlib", "compression", "tomllib")
 _HOW_TO_PORT = (
     f"To port it, write a module with a subclass of SheafMessagePassing, from {REFERENCE}."
     "sheaf_diffusion_layer, or with a torch.nn.Module on topomodelx's Conv or MessagePassing. "
@@ -141,6 +142,8 @@ def new_requirements(source: Source, moved: Mapping[str, str]) -> set[str]:
                 raise ValueError(f"{where} must be written as 'from {module} import ...'.")
         elif package == "topo_sheaf":
             raise ValueError(f"{where} imports {module}, which TopoModelX lacks. {_HOW_TO_PORT}")
+        elif package in _NEWER_THAN_3_10:
+            raise ValueError(f"{where} imports {module}, but TopoModelX also runs on Python 3.10.")
         elif package not in _AVAILABLE:
             if not (installed := packages_distributions().get(package)):
                 raise ValueError(

@@ -149,20 +149,16 @@ def test_other_dates_and_times_are_named(form, tmp_path):
 @pytest.mark.parametrize(
     ("labels", "cause"),
     [
-        ([2.0, 2.5, 4.0] * 20, "amounts"),
         (["$5", "$10", "$20"] * 20, "amounts"),
         ([18 + v % 25 for v in range(N)], "amounts, with 25 whole numbers from 18 to 42"),
         (["a", "b", "a|b"] * 20, "several labels"),
-        (["a|b", "b|c", "a|c", "a"] * 15, "several labels"),
-        (["[1 0 1]", "[0 1 1]"] * 30, "several labels"),
-        (["1;0;1", "0;1;1"] * 30, "several labels"),
         (['"[0, 1]"', '"[1, 1]"'] * 30, "several labels"),
     ],
 )
-def test_amounts_and_sets_of_labels_are_classes_only_if_said_so(labels, cause, tmp_path):
-    tables = EDGES, nodes(label=labels)
-    dataset = read(tmp_path, *tables, categorical=advice("categorical", cause, tmp_path, *tables))
-    assert dataset.n_classes == len(set(labels))
+def test_what_may_be_amounts_or_sets_of_labels_are_classes_only_if_said_so(labels, cause, tmp_path):
+    with pytest.raises(ValueError, match=f"may hold {cause}.*--task classify"):
+        read(tmp_path, nodes=nodes(label=labels))
+    assert read(tmp_path, nodes=nodes(label=labels), task="classify").n_classes == len(set(labels))
 
 
 def test_many_numbered_classes_are_classes(tmp_path):
@@ -198,8 +194,9 @@ DAYS = [f"2022-04-{10 + v % 20}" for v in range(N)]
         (DAYS, [day.replace("-", "") for day in DAYS], "holds numbers, but held dates"),
         ([v % 7 for v in range(N)], DAYS, "holds dates, but held numbers"),
         ([3000, 4000, 9000] * 20, [3, 4, 9] * 20, "outside those in training, 3000 to 9000"),
+        ([3, 4, 9] * 20, [3] + [1095] * 59, "such as '1095', lie outside"),
         ([3, 4, 9] * 20, [""] * N, "is empty"),
-        (["red", "grey"] * 30, ["rot", "grau"] * 30, "only new values, such as 'rot'"),
+        (["red", "grey"] * 30, ["rot", "grau"] * 30, "only new values or nearly so, such as 'rot'"),
     ],
 )
 def test_a_column_unlike_the_one_trained_on_is_refused(trained, given, cause, tmp_path):
@@ -263,8 +260,8 @@ def test_the_summary_says_what_was_used_and_left(tmp_path, caplog):
         "and 1 self-loops dropped",
         "  left out: edge columns 'Type', 'edge_weight', 'relation' (--weight names a column of "
         "weights)",
-        "  left out: node columns 'age' (--ignore)",
-        "  left out: node columns 'note' (constant, or text that seldom repeats)",
+        "  left out: columns 'age' (--ignore)",
+        "  left out: columns 'note' (constant, or text that seldom repeats)",
     ]
     assert summary.to_dict()["splits"] == [{"from": "'part'", "train": 20, "val": 20, "test": 20}]
     assert_ring(read_dataset(GraphFiles(given.edges, given.nodes)))

@@ -105,3 +105,11 @@ def test_a_strong_feature_is_no_copy():
     assert "test" in many(rows % 2, test=np.where(rows % 11, rows % 2, 1 - rows % 2)).features
     rare = (rows % 33 == 0).astype(int)  # A flag that finds most of them, with a few false alarms.
     assert "alarm" in many(rare, alarm=np.where(rows < 40, rows % 20 == 0, rare)).features
+
+
+@pytest.mark.parametrize("spell", [str, "abc".__getitem__])
+def test_a_stray_class_or_a_few_blank_labels_do_not_hide_a_copy(spell):
+    copy = [spell(row % 2) for row in range(400)]
+    for changed in (["2"], [""] * 4):
+        labels = [*changed, *(str(row % 2) for row in range(len(changed), 400))]
+        assert many(labels, copy=copy).features == ["noise"]

@@ -92,7 +92,7 @@ def test_which_labels_are_classes(labels, options, classes, tmp_path):
     [
         (["cat"] * 24, "only the class 'cat'"),
         ([""] * 24, "no labels"),
-        (np.linspace(0, 1, 24), "amounts or ids"),
+        (np.arange(24) * 7, "amounts or ids"),
         (["0", "1", "-1"] * 8, "-1 may be a class"),
         (["cat", "dog"] + [""] * 22, "three labelled nodes"),
     ],

@@ -116,7 +116,11 @@ def matching_id_column(
 
 
 def end_columns(
-    edges: Table, files: GraphFiles, usual: Sequence[str], ids: Sequence[pa.Array]
+    edges: Table,
+    files: GraphFiles,
+    usual: Sequence[str],
+    ids: Sequence[pa.Array],
+    known: Collection[str] = (),
 ) -> list[int]:
     """Return the two columns of an edge's ends: by name, or as the only two that hold `ids`."""
     if files.source and files.target:
@@ -129,7 +133,7 @@ def end_columns(
     columns = [i for i, name in enumerate(edges.names) if not UNNAMED.fullmatch(name)]
     if len(columns) < 2:
         raise ValueError(f"{edges.origin} needs two columns of node ids. {edges.describe_header()}")
-    others = {name_key(name) for name in (files.weight or "weight", "weight", "edge_id")}
+    others = {name_key(name) for name in (*known, files.weight or "weight", "weight", "edge_id")}
     likely = [i for i in columns if name_key(edges.names[i]) not in others]
     if len(columns) == 2 or len(likely) == 2:
         return columns if len(columns) == 2 else likely

@@ -11,6 +11,8 @@ from topo_sheaf.data.files.tables import Table, listing
 
 #: Fewer values than this may all be new, or a little beyond those in training, by chance.
 MANY = 20
+#: So small a share of familiar values does not make a column familiar.
+FEW = 0.02
 
 
 def check_like_training(columns: Sequence[Column], table: Table, exempt: Collection[str]) -> None:
@@ -20,7 +22,7 @@ def check_like_training(columns: Sequence[Column], table: Table, exempt: Collect
             f"{table.origin} lacks columns that the run was trained on: {listing(absent)}. "
             f"{table.describe_header()}"
         )
-    skipped = {table.require(name, "to --extrapolate") for name in exempt}
+    skipped = {*map(table.find, exempt)}
     table = table.keep(table.rows > 0)
     for column in columns:
         if (index := table.require(column.name, "")) in skipped:
@@ -50,21 +52,27 @@ def _changed_numbers(column: Number, table: Table, index: int) -> str | None:
     else:
         return None
     margin = 0 if len(present) >= MANY else high - low
-    if ((low - margin <= present) & (present <= high + margin)).any():
+    if (inside := (low - margin <= present) & (present <= high + margin)).mean() > FEW:
         return None
-    example = table.text(index)[int(np.isnan(values).argmin())].as_py()
+    example = table.text(index)[int(np.flatnonzero(~np.isnan(values))[inside.argmin()])].as_py()
     limits = f", {low:g} to {high:g}" if column.kind == "numbers" else ""
-    return f"all its values, such as {example!r}, lie outside those in training{limits}"
+    return (
+        f"all or nearly all its values, such as {example!r}, lie outside those in training{limits}"
+    )
 
 
 def _changed_categories(column: Category, table: Table, index: int) -> str | None:
     text = table.text(index)
     filled = text.filter(pc.not_equal(text, ""))
-    if column.encode(*distinct(text)).nnz:
+    if column.encode(*distinct(text)).nnz > FEW * len(filled):
         return None
     were_digits = any(value[:1].isdecimal() for value in column.values)
     is_other_kind = len(filled) and not were_digits and kind_of(table, index) != "text"
     if len(text) < MANY and not is_other_kind:
         return None
-    held = f"has only new values, such as {filled[0].as_py()!r}" if len(filled) else "is empty"
+    held = (
+        f"has only new values or nearly so, such as {filled[0].as_py()!r}"
+        if len(filled)
+        else "is empty"
+    )
     return f"it {held}, but had {listing(column.values, 3)} in training"

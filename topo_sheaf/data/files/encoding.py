@@ -66,7 +66,7 @@ def _key(value: str) -> str:
 
 
 Column = Number | Category
-_REMEDY = ", or pass the column to --categorical or --ignore"
+REMEDY = ", or pass the column to --categorical or --ignore"
 
 
 def fit_columns(table: Table, categorical: Collection[str], summary: Summary) -> list[Column]:
@@ -87,7 +87,7 @@ def fit_columns(table: Table, categorical: Collection[str], summary: Summary) ->
             column = _fit_category(name, *distinct(table.text(index)))
             reason = "constant, or text that seldom repeats"
         else:
-            column = fit_number(name, values := numbers(table, index, _REMEDY))
+            column = fit_number(name, values := numbers(table, index, REMEDY))
             reason = "constant, or a count of the rows"
             if column is not None:
                 limits = [float(np.nanmin(values)), float(np.nanmax(values))]
@@ -147,7 +147,6 @@ def encode_columns(
             blocks.append(column.encode(*distinct(text)))
             if 2 * blocks[-1].nnz < pc.sum(pc.not_equal(text, "")).as_py():
                 strange.append(column.name)
-    summary.features = [column.name for column in columns]
     if gapped:
         summary.notes.append(
             f"Missing numbers count as typical ones in {listing(gapped)}. "

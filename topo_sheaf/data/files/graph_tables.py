@@ -1,7 +1,7 @@
 """Joining a user's tables by node id. Nothing here loads torch."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from topo_sheaf.data.files.column_values import matches, numbers
 from topo_sheaf.data.files.columns import UNNAMED
 from topo_sheaf.data.files.formats.groups import check_member_names
+from topo_sheaf.data.files.graph_sets import read_graph_table
 from topo_sheaf.data.files.ids import NodeIds
 from topo_sheaf.data.files.options import GraphFiles
 from topo_sheaf.data.files.sources import Headings, Sources, read_sources
@@ -28,22 +29,28 @@ class GraphTables:
 
     Attributes
     ----------
-    ids : list of str
-    nodes : Table
-        The node table's other columns.
+    ids : pyarrow.Array
+    nodes, edge_table : Table
+        The other columns of the node table and of the edge table.
     edges : numpy.ndarray, shape = (n_edges, 2)
     weights : numpy.ndarray or None, shape = (n_edges,)
     simplices : list of numpy.ndarray, or None
         Rows of ascending nodes, in a table for each size.
     summary : Summary
+    graphs, graph_ids, graph_of
+        For a set: the other columns of the table of graphs, their ids, and each node's graph.
     """
 
-    ids: list[str]
+    ids: pa.Array
     nodes: Table
+    edge_table: Table
     edges: NDArray[np.int64]
     weights: NDArray[np.float64] | None
     simplices: list[NDArray[np.int64]] | None
     summary: Summary
+    graphs: Table | None = None
+    graph_ids: Sequence[str] = ()
+    graph_of: NDArray[np.int64] = field(default_factory=lambda: np.empty(0, np.int64))
 
     @property
     def id_name(self) -> str:
@@ -70,8 +77,9 @@ def read_tables(files: GraphFiles, headings: Headings) -> GraphTables:
     ids = NodeIds(nodes, column, files)
 
     edges, weights, simplices = np.empty((0, 2), np.int64), None, None
+    edge_table = Table("The graph, which has no --edges table,", [], [], np.empty(0, np.int64))
     if sources.edges is not None:
-        edges, weights = _edges(sources.edges, sources.ends, ids, files, summary)
+        edges, weights, edge_table = _edges(sources.edges, sources.ends, ids, files, summary)
     elif files.weight is not None:
         raise ValueError("The edges of a mesh have no weights: leave out --weight.")
     if sources.groups is not None:
@@ -96,7 +104,7 @@ def read_tables(files: GraphFiles, headings: Headings) -> GraphTables:
         summary.files["nodes"], summary.id = nodes.origin, nodes.names[column] or str(column + 1)
         others = replace(_other_columns(nodes, column, summary), decimal=files.decimal)
     others = others.padded(len(ids.typed))
-    tables = GraphTables(ids.typed.to_pylist(), others, edges, weights, simplices, summary)
+    tables = GraphTables(ids.typed, others, edge_table, edges, weights, simplices, summary)
     has_edge = tables.has_edge
     if not has_edge.any():
         raise ValueError(
@@ -104,11 +112,17 @@ def read_tables(files: GraphFiles, headings: Headings) -> GraphTables:
             + " ".join([*ids.notes, "Check that the files belong together."])
         )
     if nodes is not None:
-        last = len(nodes) - 1
-        if not has_edge[last] and tables.ids[last].casefold() in _TOTALS:
+        name = ids.typed[last := len(nodes) - 1].as_py()
+        if not has_edge[last] and name.casefold() in _TOTALS:
             problem = "has no edges, and looks like a row of totals. Delete it, or rename the node."
-            raise nodes.error(last, column, f"{tables.ids[last]!r} {problem}")
-    return tables
+            raise nodes.error(last, column, f"{name!r} {problem}")
+    if not headings.is_set:
+        return tables
+    graph_ids, graphs, graph_of = read_graph_table(files, headings.others, ids.typed)
+    summary.n_graphs = len(graph_ids)
+    if files.graphs is not None:
+        summary.files["graphs"] = graphs.origin
+    return replace(tables, graphs=graphs, graph_ids=graph_ids, graph_of=graph_of)
 
 
 def _check_node_table(
@@ -158,7 +172,9 @@ def _other_columns(nodes: Table, id_column: int, summary: Summary) -> Table:
 
 def _edges(
     table: Table, ends: Sequence[int], ids: NodeIds, files: GraphFiles, summary: Summary
-) -> tuple[NDArray[np.int64], NDArray[np.float64] | None]:
+) -> tuple[NDArray[np.int64], NDArray[np.float64] | None, Table]:
+    """Return the rows of each edge's nodes, its weight, and the table's other columns."""
+    table = replace(table, decimal=files.decimal)
     if table.separator is not None and 0 in ends:
         nodes = ids.typed if len(ids.typed) else table.text(max(ends))
         table = table.keep(~_are_comments(table.text(0), nodes, files, summary))
@@ -169,9 +185,9 @@ def _edges(
         column = table.require_by_name_or_number(files.weight, "to take as --weight")
         if column in used:
             raise ValueError(f"{table.origin}: --weight {files.weight} names a column of node ids.")
-        weights = _weights(replace(table, decimal=files.decimal), column)
+        weights = _weights(table, column)
         summary.weight, used = table.names[column], {*used, column}
-    kept = (edges >= 0).all(axis=1)
+    kept = edges.min(axis=1) >= 0
     edges, weights = edges[kept], None if weights is None else weights[kept]
 
     names = [name or str(index + 1) for index, name in enumerate(table.names)]
@@ -181,7 +197,7 @@ def _edges(
     pairs = np.sort((np.minimum(u, v) * len(ids.typed) + np.maximum(u, v))[u != v])
     summary.edge_rows, summary.self_loops = len(edges), len(edges) - len(pairs)
     summary.merged_edges = int((pairs[1:] == pairs[:-1]).sum())
-    return edges, weights
+    return edges, weights, table.keep(kept).without(ends)
 
 
 def _are_comments(

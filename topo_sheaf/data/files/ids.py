@@ -18,6 +18,11 @@ def _keys(ids: pa.Array) -> pa.Array:
     return ids if flags(pc.string_is_ascii(ids)).all() else pc.utf8_normalize(ids, "NFD")
 
 
+def find_ids(wanted: pa.Array, ids: pa.Array) -> NDArray[np.int64]:
+    """Return the place of each of `wanted` among `ids`, or -1."""
+    return pc.index_in(_keys(wanted), _keys(ids)).fill_null(-1).to_numpy().astype(np.int64)
+
+
 def _loose_keys(ids: pa.Array) -> pa.Array:
     """Let "Ann" match "ann", and 100 match 0100, 100.0 and 1e+02."""
     text = pc.utf8_lower(ids)
@@ -60,7 +65,7 @@ class NodeIds:
 
     def holds(self, ids: pa.Array) -> NDArray[np.bool_]:
         """Mark which of `ids` are nodes."""
-        return flags(pc.is_in(_keys(ids), _keys(self.typed)))
+        return find_ids(ids, self.typed) >= 0
 
     def rows(self, table: Table, columns: Sequence[int]) -> NDArray[np.int64]:
         """Return the rows of the ids in some columns, side by side, with -1 for one to drop."""

@@ -1,11 +1,10 @@
-"""The classes that a node table gives."""
+"""The classes that a column of labels gives."""
 
 import re
 import unicodedata
 from collections.abc import Collection
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
 from topo_sheaf.data.files.column_values import MISSING, category_key, distinct, kind_of, matches
@@ -13,22 +12,19 @@ from topo_sheaf.data.files.formats.arrays import LABELS
 from topo_sheaf.data.files.summary import Summary
 from topo_sheaf.data.files.tables import Table, listing
 
-#: More whole numbers than this are classes only if they count from 0 or 1, as class numbers do.
-FEW_CLASSES = 20
-#: A list as Python, NumPy, R or SQL writes it, or a row of zeros and ones.
-_LIST = re.compile(r"c?[\[({].*[ ,;].*[\])}]|[01]([ ,;|]+[01])+")
 _INTEGER = re.compile(r"-?\d{1,18}")
 
 
-def label_column(table: Table, name: str | None) -> int:
-    """Find the labels: the column called `name`, or else 'label', or an npz file's 'y'.
+def usual_label_column(table: Table) -> int:
+    """Find the labels where no column is named: in 'label', or in an npz file's 'y'.
 
     Without a header they are the last column, if it is the only one of its kind.
     """
     if not table.names:
-        raise ValueError(f"{table.origin} has no column of labels: give one, and its --label.")
-    if name is not None:
-        return table.require(name, "to take as --label")
+        raise ValueError(
+            f"{table.origin} has no column of labels: give one and its --label, or predict the "
+            "edges with --task link."
+        )
     usual = LABELS if ".npz" in table.origin.lower() else ("label",)
     if (column := table.find(*usual)) is not None:
         return column
@@ -49,14 +45,10 @@ def label_column(table: Table, name: str | None) -> int:
     return columns[-1]
 
 
-def read_labels(
-    table: Table,
-    column: int,
-    unlabelled: Collection[str] | None,
-    is_categorical: bool,
-    summary: Summary,
+def read_classes(
+    table: Table, column: int, unlabelled: Collection[str] | None, summary: Summary
 ) -> tuple[NDArray[np.int64], list[str]]:
-    """Return each node's class number, or -1, and the classes as typed, in sorted order."""
+    """Return each row's class number, or -1, and the classes as typed, in sorted order."""
     spellings, codes = distinct(table.text(column))
     # NumPy writes the class 1 as 1.000000000000000000e+00.
     spellings = [f"{float(s):g}" if re.fullmatch(r"-?\d\.\d+e\+0\d", s) else s for s in spellings]
@@ -91,17 +83,9 @@ def read_labels(
     sizes = np.bincount(y[y >= 0], minlength=len(classes))
     if len(classes) < 2:
         found = f"only the class {classes[0]!r}" if classes else "no labels"
-        raise ValueError(f"{where} has {found}: label nodes of at least two classes.")
-    if not is_categorical and (content := _other_than_classes(classes, sizes.sum())):
-        raise ValueError(
-            f"{where} seems to hold {content}, but only one class for each node can be learned. "
-            "Choose another --label, group the values into classes, or pass --categorical "
-            f"{table.flag_value(column)} if each value is a class."
-        )
+        raise ValueError(f"{where} has {found}: give at least two classes.")
     if rare := [name for name, size in zip(classes, sizes, strict=True) if size < 3]:
-        summary.notes.append(f"Too few nodes to train, validate and test on: {listing(rare)}.")
-    summary.label, summary.classes = table.names[column], classes
-    summary.n_labelled = int(sizes.sum())
+        summary.notes.append(f"Too few examples to train, validate and test on: {listing(rare)}.")
     return y, classes
 
 
@@ -119,22 +103,3 @@ def _usual_marks(where: str, keys: set[str]) -> set[str]:
             )
         marks.add("-1")
     return marks
-
-
-def _other_than_classes(classes: list[str], n_labelled: int) -> str | None:
-    """Say what a column holds, if that is not one class for each node."""
-    keys = list(map(category_key, classes))
-    if len(keys) > FEW_CLASSES and 2 * len(keys) > n_labelled:
-        return f"amounts or ids, with {len(keys):,} values for {n_labelled:,} nodes"
-    whole = sorted(int(key) for key in keys if _INTEGER.fullmatch(key))
-    if len(whole) > FEW_CLASSES and not (whole[0] in (0, 1) and whole[-1] < 1.1 * len(whole)):
-        return f"amounts, with {len(whole):,} whole numbers from {whole[0]} to {whole[-1]}"
-    others = [key for key in keys if not _INTEGER.fullmatch(key) and key not in ("true", "false")]
-    if others and kind_of(Table.of("", [("", pa.array(others))]), 0) != "text":
-        return f"amounts, such as {listing(others, 3)}"
-    parts = [{*map(str.strip, re.split("[;,|]", key))} for key in keys]
-    shares_parts = len(set().union(*parts)) < len(keys)
-    for name, key, own in zip(classes, keys, parts, strict=True):
-        if _LIST.fullmatch(key) or (len(own) > 1 and (shares_parts or own.issubset(keys))):
-            return f"several labels for a node, such as {name!r}"
-    return None

@@ -28,6 +28,7 @@ class GraphFiles:
     nodes: Annotated[Source, "A row for each node (id, features, label), or a label a line."] = None
     _: KW_ONLY
     simplices: Annotated[Source, "The node ids of one simplex in each row, or a mesh."] = None
+    graphs: Annotated[Source, "For a set of graphs: a row for each, with its id in 'graph'."] = None
     id: Annotated[str | None, "The column of node ids, by name or by number from 1."] = None
     source: Annotated[str | None, "The column of an edge's one end."] = None
     target: Annotated[str | None, "The column of its other end."] = None
@@ -57,7 +58,9 @@ class GraphFiles:
             if kind in (Names, Names | None):
                 values = [value] if isinstance(value, str | int) else value
                 object.__setattr__(self, field.name, tuple(map(str, values)))
-            elif kind == str | None:  # A column may be given by its number.
+            elif kind == str | None and isinstance(
+                value, int
+            ):  # A column may be given by its number.
                 object.__setattr__(self, field.name, str(value))
         if self.edges is None and self.simplices is None:
             raise ValueError("The graph has no edges: give --edges, --simplices or both.")
@@ -65,13 +68,15 @@ class GraphFiles:
             raise ValueError("Give both --source and --target, or neither.")
         if self.source is not None and self.source == self.target:
             raise ValueError(f"--source and --target are both {self.source!r}: name two columns.")
+        if self.graphs is not None and self.simplices is not None:
+            raise ValueError("A set of --graphs is read from --edges: leave out --simplices.")
         if self.weight is not None and self.simplices is not None:
             raise ValueError("The edges of listed simplices have no weights: leave out --weight.")
 
     @property
     def paths(self) -> list[Path]:
         """The files that will be read."""
-        sources = (self.edges, self.simplices, self.nodes)
+        sources = (self.edges, self.simplices, self.nodes, self.graphs)
         return [Path(source).expanduser() for source in sources if is_path(source)]
 
     @property
@@ -82,7 +87,7 @@ class GraphFiles:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Files(GraphFiles):
-    """A node classification task in files or tables. The manual's "Your own data" has the rules.
+    """A task in files or tables. The manual's "Your own data" has the rules.
 
     Examples
     --------
@@ -93,7 +98,12 @@ class Files(GraphFiles):
     Complex(simplicial, shape=(6, 3), x_0=(6, 1), classes=2)
     """
 
-    label: Annotated[str | None, "The column of classes to predict."] = None
+    label: Annotated[Names, "The columns to predict, of the nodes, edges or graphs."] = ()
+    task: Annotated[
+        Literal["classify", "regress", "multilabel", "link"] | None,
+        "What to predict, if the labels do not show it. Links need no labels.",
+    ] = None
+    edge_features: Annotated[Names, "Columns of the edge table that are features."] = ()
     unlabelled: Annotated[Names | None, "The labels, other than blanks, that mean none."] = None
     split: Annotated[Names, "Columns that say train, val or test for each node, or masks."] = ()
     ignore: Annotated[Names, "Columns that are no features."] = ()
@@ -105,10 +115,15 @@ class Files(GraphFiles):
         "Features made from the graph: by default position if there are no others.",
     ] = None
     metric: Annotated[
-        Literal["accuracy", "balanced_accuracy", "roc_auc"] | None,
-        "How predictions are scored: by default accuracy, balanced if a class is rare.",
+        str | None,
+        "The score: accuracy, balanced_accuracy, roc_auc, f1, mae, rmse, r2, mrr or hits_at_20.",
     ] = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check_option("structure", self.structure, (None, "none", "degree", "position"))
+        check_option("task", self.task, (None, "classify", "regress", "multilabel", "link"))
+        if self.task == "link" and (self.label or self.graphs is not None):
+            raise ValueError("Links are predicted in one graph: leave out --label and --graphs.")
+        if self.edge_features and self.simplices is not None:
+            raise ValueError("Listed simplices add edges without features: leave out one flag.")

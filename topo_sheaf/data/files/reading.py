@@ -1,35 +1,31 @@
-"""A data set from a user's files."""
+"""A data set from a user's files. The table that holds the labels decides what is predicted."""
 
-from dataclasses import dataclass, field
+from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
 from topo_sheaf._checks import check_count
+from topo_sheaf.core.complex import Complex
 from topo_sheaf.data.dataset import Dataset
+from topo_sheaf.data.files.complexes import build_complex
 from topo_sheaf.data.files.encoding import fit_columns
+from topo_sheaf.data.files.examples import LabelledRows, read_labelled_rows
 from topo_sheaf.data.files.graph_tables import GraphTables, read_tables
-from topo_sheaf.data.files.labels import label_column, read_labels
 from topo_sheaf.data.files.leaks import without_leaks
 from topo_sheaf.data.files.options import Files, GraphFiles
-from topo_sheaf.data.files.schema import Schema, build_complex
+from topo_sheaf.data.files.schema import Schema
 from topo_sheaf.data.files.sources import Headings
-from topo_sheaf.data.files.split_columns import read_splits
-
-#: If a smaller share of the labelled nodes has an edge, the files do not belong together.
-LEAST_LINKED = 0.1
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class FileDataset(Dataset):
-    """A `Dataset` with the `schema` that made its features, which a saved run keeps."""
-
-    schema: Schema = field(kw_only=True)
+from topo_sheaf.data.files.split_columns import complete_split
+from topo_sheaf.data.files.tables import Table
+from topo_sheaf.data.links import LinkDataset
+from topo_sheaf.tasks.splits import PARTS
 
 
-def read_dataset(files: GraphFiles, max_rank: int = 1) -> FileDataset:
-    """Read a node classification task. Rows follow the node table, and `complex.nodes` are its ids.
+def read_dataset(files: GraphFiles, max_rank: int = 1) -> Dataset:
+    """Read a task. Rows follow the node table, and `complex.nodes` are its ids.
 
     What was read, and what was left out, goes to the logger "topo_sheaf" and into `read`.
 
@@ -50,57 +46,114 @@ def read_dataset(files: GraphFiles, max_rank: int = 1) -> FileDataset:
         raise TypeError(f"Expected Files(edges, nodes), but got {type(files).__name__}.")
     if not isinstance(files, Files):
         files = Files(**vars(files))
-    tables = read_tables(
-        files, Headings([files.label or "label", *files.split, *files.categorical])
+    labels = files.label or ("label",)
+    headings = Headings(
+        others=[*labels, *files.split, *files.categorical],
+        of_edges=[*labels, *files.split, *files.edge_features],
+        is_set=files.graphs is not None,
     )
-    nodes, summary = tables.nodes, tables.summary
+    tables, rows = read_labelled_rows(_without_ignored(read_tables(files, headings), files), files)
+    schema, structure = _fit_schema(tables, rows, files)
+    cx = build_complex(tables, max_rank, schema.relative_weights)
+    # A link task computes structural features anew for each split, without its held-out edges.
+    schema = schema.with_structure("none" if rows.targets is None else structure, cx)
+    dataset = _dataset(schema.encode(cx, tables), tables, rows, files, schema, structure)
+
+    summary, sources = tables.summary, list(rows.splits) or ["random draws"] * len(dataset.splits)
+    summary.structure = structure
+    for source, split in zip(sources, dataset.splits, strict=True):
+        summary.splits.append({"from": source} | {p: len(getattr(split, p)) for p in PARTS})
+    summary.log()
+    return dataset
+
+
+def _without_ignored(tables: GraphTables, files: Files) -> GraphTables:
+    """Drop the columns to --ignore, and check that those that other flags name exist."""
+    if both := {*files.ignore} & {*files.label, *files.edge_features}:
+        raise ValueError(f"{both.pop()!r} is a column to --ignore, and also one to use: choose.")
+    nodes, others = tables.nodes, (tables.edge_table, tables.graphs)
+
+    def is_elsewhere(name: str) -> bool:
+        return nodes.find(name) is None and any(t and t.find(name) is not None for t in others)
+
     for name in files.categorical:
-        nodes.require(name, "to take as --categorical")
-    ignored = {c for name in files.ignore for c in nodes.require_all(name, "to --ignore")}
-    if files.label is not None and nodes.find(files.label) in ignored:
-        raise ValueError(f"{files.label!r} is both the --label and a column to --ignore: choose.")
-    summary.unused_columns |= {nodes.names[column]: "--ignore" for column in sorted(ignored)}
-    nodes = nodes.without(ignored)
-
-    column = label_column(nodes, files.label)
-    is_categorical = column in map(nodes.find, files.categorical)
-    y, classes = read_labels(nodes, column, files.unlabelled, is_categorical, summary)
-    _check_linked(tables, y)
-    nodes = nodes.without({column})
-    splits, taken = read_splits(
-        nodes, y, files.split, {*map(nodes.find, files.categorical)}, summary
+        if not is_elsewhere(name):
+            nodes.require(name, "to take as --categorical")
+    names = [name for name in files.ignore if not is_elsewhere(name)]
+    ignored = sorted(
+        {column for name in names for column in nodes.require_all(name, "to --ignore")}
     )
-    nodes = nodes.without(taken)
-    nodes = without_leaks(nodes, y, classes, {*map(nodes.find, files.categorical)}, summary)
+    tables.summary.unused_columns |= {nodes.names[column]: "--ignore" for column in ignored}
+    return replace(tables, nodes=nodes.without(ignored))
 
-    columns = fit_columns(nodes, files.categorical, summary)
-    structure = files.structure or ("none" if columns else "position")
+
+def _fit_schema(tables: GraphTables, rows: LabelledRows, files: Files) -> tuple[Schema, str]:
+    """Choose how the columns become features, and which features to make from the edges."""
+    summary, edges = tables.summary, tables.edge_table
+
+    def fit(table: Table, kind: str) -> list[Any]:
+        features = {*map(table.find, files.categorical)}
+        table = without_leaks(table, rows.targets_on(kind, tables), features, summary)
+        return fit_columns(table, files.categorical, summary)
+
+    named = {
+        c for name in files.edge_features for c in edges.require_all(name, "for --edge-features")
+    }
+    columns = fit(tables.nodes, "nodes")
+    edge_columns = fit(edges.without({*range(len(edges.names))} - named), "edges") if named else []
+    if named and not edge_columns:
+        reasons = {summary.unused_columns[edges.names[column]] for column in named}
+        raise ValueError(f"{edges.origin}: no --edge-features can be used ({'; '.join(reasons)}).")
+    usual = "degree" if files.graphs is not None else "position"
+    structure = files.structure or ("none" if columns else usual)
     if structure == "none" and not columns:
-        raise ValueError(f"{nodes.origin} has no features: choose --structure degree or position.")
-    cx = build_complex(tables, max_rank, relative_weights=True)
+        raise ValueError(f"{tables.nodes.origin} has no features: leave out --structure none.")
     schema = Schema(
         columns,
         id=tables.id_name,
-        label=summary.label,
+        label=summary.label[0] if rows.kind == "nodes" else None,
         weight=summary.weight,
         simplices=tables.simplices is not None,
         ends=summary.ends,
         decimal=files.decimal,
         relative_weights=summary.weight is not None,
-    ).with_structure(structure, cx)
-    cx = schema.encode(cx, nodes, summary).replace(y=torch.from_numpy(y), class_names=classes)
-    dataset = FileDataset(cx, splits, files.metric, files.name, schema=schema, read=summary)
-    summary.log()
-    return dataset
+        edge_columns=edge_columns,
+        is_set=files.graphs is not None,
+    )
+    return schema, structure
 
 
-def _check_linked(tables: GraphTables, y: NDArray[np.int64]) -> None:
-    linked, summary = tables.has_edge[y >= 0], tables.summary
-    if linked.mean() < LEAST_LINKED:
-        raise ValueError(
-            f"Only {linked.sum():,} of the {len(linked):,} labelled nodes of {tables.nodes.origin} "
-            f"have an edge. Check that the edges use the ids in its column {summary.id!r}: --id, "
-            "--source and --target name other columns."
-        )
-    if not linked.all():
-        summary.notes.append(f"Labelled nodes without an edge: {(~linked).sum():,}.")
+def _dataset(
+    cx: Complex,
+    tables: GraphTables,
+    rows: LabelledRows,
+    files: Files,
+    schema: Schema,
+    structure: str,
+) -> Dataset:
+    summary = tables.summary
+    if rows.kind == "edges":
+        rows = rows.merged_onto(cx, tables)
+    strata = np.zeros(cx.shape[1], np.int64) if rows.targets is None else rows.targets.strata
+    splits = [
+        complete_split(f"{rows.origin}, {source}", parts, strata, summary)
+        for source, parts in rows.splits.items()
+    ]
+    common: dict[str, Any] = {"splits": splits, "metric": files.metric, "name": files.name}
+    common |= {"read": summary, "schema": schema}
+    if rows.targets is None:
+        return LinkDataset(cx, structure=structure, **common)
+
+    y, names = torch.from_numpy(rows.targets.y), rows.targets.names
+    common |= {"labels": y, "names": names, "target": rows.targets.task}
+    if rows.kind == "nodes":
+        cx = cx.replace(y=y, class_names=names if y.ndim == 1 else None)
+    make = partial(Dataset, rank=int(rows.kind == "edges"))
+    if rows.kind == "graphs":
+        from topo_sheaf.data import GraphSet
+
+        make = partial(GraphSet, graph_of=tables.graph_of, ids=tables.graph_ids)
+    try:
+        return make(cx, **common)
+    except ValueError as error:
+        raise ValueError(f"{rows.origin}, column {summary.label[0]!r}: {error}") from None

@@ -7,20 +7,17 @@ from typing import Any, Literal, Self
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from scipy import sparse
 
-from topo_sheaf.core.complex import Complex
-from topo_sheaf.core.domains.edge_lists import merge_edges
+from topo_sheaf.core.complex import Complex, with_edge_data
+from topo_sheaf.data.files.complexes import build_complex
 from topo_sheaf.data.files.drift import check_like_training
 from topo_sheaf.data.files.encoding import Category, Column, Number, encode_columns, fit_number
 from topo_sheaf.data.files.graph_tables import GraphTables, read_tables
 from topo_sheaf.data.files.options import GraphFiles
 from topo_sheaf.data.files.sources import Headings
-from topo_sheaf.data.files.summary import Summary
-from topo_sheaf.data.files.tables import Table
-from topo_sheaf.lifting import MAX_CELLS, from_edges, structural
-from topo_sheaf.lifting.closure import closure
+from topo_sheaf.data.files.tables import name_key
+from topo_sheaf.lifting import structural
 from topo_sheaf.linalg.sparse import SPARSE_DENSITY
 
 #: Positions hold on a graph that shares this much of its edges with the one trained on.
@@ -49,6 +46,10 @@ class Schema:
         The decimal mark, if it was given.
     relative_weights : bool
         Whether each graph's weights are divided by their median, so that their unit is immaterial.
+    edge_columns : sequence of Number or Category
+        The features from the edge table.
+    is_set : bool
+        Whether the tables hold many graphs.
     """
 
     columns: Sequence[Column]
@@ -61,6 +62,8 @@ class Schema:
     ends: Sequence[str] = ()
     decimal: Literal["point", "comma"] | None = None
     relative_weights: bool = False
+    edge_columns: Sequence[Column] = ()
+    is_set: bool = False
 
     def to_dict(self) -> dict[str, Any]:
         """Return the schema as JSON's dicts and lists."""
@@ -74,16 +77,19 @@ class Schema:
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> Self:
         """Undo `to_dict`."""
-        columns = [(Category if "values" in each else Number)(**each) for each in data["columns"]]
-        degrees = [Number(**each) for each in data["degrees"]]
-        return cls(**{**data, "columns": columns, "degrees": degrees})
+        columns = {
+            key: [(Category if "values" in each else Number)(**each) for each in data.get(key, ())]
+            for key in ("columns", "degrees", "edge_columns")
+        }
+        return cls(**{**data, **columns})
 
     def encodes_like(self, saved: Mapping[str, Any] | None) -> bool:
         """Whether a schema that `to_dict` gave makes the same features and weights as this one."""
 
         def essence(schema: Schema) -> tuple[object, ...]:
             schema = Schema.from_dict(schema.to_dict())
-            return schema.columns, schema.degrees, schema.sketch, schema.relative_weights
+            features = schema.columns, schema.edge_columns, schema.degrees, schema.sketch
+            return *features, schema.relative_weights
 
         return saved is not None and essence(self) == essence(self.from_dict(saved))
 
@@ -101,36 +107,55 @@ class Schema:
 
     def read(self, files: GraphFiles, max_rank: int) -> Complex:
         """Read a graph, and give it the features that this schema describes."""
+        return self.read_with_tables(files, max_rank)[0]
+
+    def read_with_tables(self, files: GraphFiles, max_rank: int) -> tuple[Complex, GraphTables]:
+        """Return the graph as `read` does, and the tables that it was made from."""
         if self.weight is None and files.weight is not None:
             raise ValueError("The run was trained without edge weights: leave out --weight.")
-        files = replace(
-            files, weight=files.weight or self.weight, decimal=files.decimal or self.decimal
-        )
+        if files.graphs is not None and not self.is_set:
+            raise ValueError("The run was trained on one graph: leave out --graphs.")
+        weight, decimal = files.weight or self.weight, files.decimal or self.decimal
+        files = replace(files, weight=weight, decimal=decimal)
         names = [column.name for column in self.columns] + ([self.label] if self.label else [])
-        tables = read_tables(files, Headings(names, self.id, self.ends))
+        of_edges = [column.name for column in self.edge_columns]
+        tables = read_tables(files, Headings(names, self.id, self.ends, of_edges, self.is_set))
+        nodes, summary = tables.nodes, tables.summary
         if self.simplices and tables.simplices is None:
             raise ValueError("The run was trained on a list of simplices: give --simplices too.")
-        if self.label is None and tables.nodes.find(f"x{len(self.columns)}") is not None:
+        if not (self.label or self.ends) and nodes.find(f"x{len(self.columns)}") is not None:
             raise ValueError(
-                f"{tables.nodes.origin} has more than the {len(self.columns)} features a node that "
+                f"{nodes.origin} has more than the {len(self.columns)} features a node that "
                 "the run takes: give features like those it was trained on."
             )
-        nodes, summary = tables.nodes, tables.summary
         check_like_training(self.columns, nodes, files.extrapolate)
-        cx = self.encode(build_complex(tables, max_rank, self.relative_weights), nodes, summary)
+        check_like_training(self.edge_columns, tables.edge_table, files.extrapolate)
+        cx = self.encode(build_complex(tables, max_rank, self.relative_weights), tables)
         others = nodes.without({nodes.require(name, "") for name in summary.features})
         summary.unused_columns |= dict.fromkeys(others.names, "no features of the run")
         summary.log()
-        return cx
+        return cx, tables
 
-    def encode(self, cx: Complex, nodes: Table, summary: Summary) -> Complex:
-        """Return `cx` with features from the node table and from its edges."""
-        summary.n_nodes, summary.n_edges = cx.shape[:2]
-        blocks = encode_columns(self.columns, nodes, summary)
+    def encode(self, cx: Complex, tables: GraphTables) -> Complex:
+        """Return `cx` with features from the tables and from its edges."""
+        summary = tables.summary
+        summary.n_nodes, summary.n_edges, *summary.n_higher_cells = cx.shape
+        summary.features = [column.name for column in self.columns]
+        summary.edge_features = [column.name for column in self.edge_columns]
+        if self.edge_columns:
+            x_1 = sparse.hstack(encode_columns(self.edge_columns, tables.edge_table, summary))
+            cx = with_edge_data(cx, tables.edges, torch.from_numpy(x_1.toarray()))
+            used = {*map(name_key, summary.edge_features)}
+            summary.unused_edge_columns = [
+                n for n in summary.unused_edge_columns if name_key(n) not in used
+            ]
+        blocks = encode_columns(self.columns, tables.nodes, summary)
         if self.degrees:
             summary.structure = "degree" if self.sketch is None else "position"
             profile = structural.degree_profile(cx.edges.numpy(), cx.shape[0])
             blocks += [scale.encode(v) for scale, v in zip(self.degrees, profile.T, strict=True)]
+        if not blocks:
+            return cx
         x = sparse.hstack(blocks, format="csc")
         if self.sketch is not None:
             return cx.replace(x_0=self._with_positions(cx, x))
@@ -156,33 +181,3 @@ class Schema:
 
 def _hashes(cx: Complex) -> np.ndarray:
     return structural.id_hashes(list(map(str, cx.nodes)))
-
-
-def build_complex(tables: GraphTables, max_rank: int, relative_weights: bool) -> Complex:
-    """Fill the graph's cliques up to `max_rank` or, if simplices are listed, only those."""
-    if tables.simplices is None:
-        edges, weights = tables.edges, tables.weights
-        if weights is not None:
-            edges, weights = _without_empty_reversals(edges, weights, len(tables.ids))
-            weights = (
-                weights / _unit(edges, weights, len(tables.ids)) if relative_weights else weights
-            )
-        return from_edges(edges, tables.ids, max_rank, weight=weights)
-    edges = np.sort(tables.edges[tables.edges[:, 0] != tables.edges[:, 1]])
-    cells = [table for table in (edges, *tables.simplices) if len(table)]
-    return Complex(closure(len(tables.ids), cells, max_rank, MAX_CELLS), tuple(tables.ids))
-
-
-def _without_empty_reversals(
-    edges: NDArray[np.int64], weights: NDArray[np.float64], n_nodes: int
-) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
-    """Take a weight of 0 to mean no arc, where the opposite arc has a weight to give the edge."""
-    kept = weights > 0
-    kept[~kept] = ~np.isin(edges[~kept] @ [1, n_nodes], edges[kept] @ [n_nodes, 1])
-    return edges[kept], weights[kept]
-
-
-def _unit(edges: NDArray[np.int64], weights: NDArray[np.float64], n_nodes: int) -> float:
-    """Return the median weight of the merged edges, or more if others would then overflow."""
-    merged = np.asarray(merge_edges(edges, n_nodes, weights)[1])
-    return max(float(np.median(merged[merged > 0])), merged.max() / 1e12) if merged.any() else 1.0

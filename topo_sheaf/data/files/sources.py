@@ -7,7 +7,7 @@ from itertools import chain
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from topo_sheaf.data.files import columns, label_files
+from topo_sheaf.data.files import columns, graph_sets, label_files
 from topo_sheaf.data.files.formats import read_source
 from topo_sheaf.data.files.formats.graphs import FILE_ID
 from topo_sheaf.data.files.formats.groups import groups_in_table
@@ -25,11 +25,17 @@ class Headings:
         Columns that the node table should have, and that are not its ids.
     id, ends
         The likeliest names of the ids, and of an edge's two ends.
+    of_edges : collection of str
+        Columns that the edge table may have, and that are not its ends.
+    is_set : bool
+        Whether the tables hold many graphs, and so have a column "graph".
     """
 
     others: Collection[str] = ()
     id: str = "id"
     ends: Sequence[str] = ()
+    of_edges: Collection[str] = ()
+    is_set: bool = False
 
 
 @dataclass(eq=False)
@@ -65,9 +71,13 @@ def read_sources(files: GraphFiles, headings: Headings) -> Sources:
     """Read each file, and use what the others hold to settle its header and its ids."""
     given_ends = filter(None, (files.source, files.target))
     end_names = [*given_ends, *headings.ends, *chain.from_iterable(columns.END_NAMES)]
+    in_both = graph_sets.GRAPH_NAMES if headings.is_set else ()
+    end_names += [*headings.of_edges, *in_both]
     sources = _read_cells(files, end_names)
-    known = [*headings.others, files.id or headings.id, *columns.ID_NAMES]
+    known = [*headings.others, files.id or headings.id, *columns.ID_NAMES, *in_both]
     table = _read_nodes(files, known)
+    if headings.is_set:
+        return _sources_of_a_set(sources, table, files, headings)
     labels = None if table is None else label_files.as_labels(table, headings.others)
 
     if sources.nodes is not None and labels is not None:
@@ -91,7 +101,9 @@ def read_sources(files: GraphFiles, headings: Headings) -> Sources:
         if table is not None and labels is None:
             ids = [table.text(c) for c in (candidates if id_column is None else [id_column])]
         sources.edges = columns.settle_edge_header(sources.edges, files, end_names, ids)
-        sources.ends = columns.end_columns(sources.edges, files, headings.ends, ids)
+        sources.ends = columns.end_columns(
+            sources.edges, files, headings.ends, ids, headings.of_edges
+        )
 
     if labels is not None:
         sources.nodes = label_files.numbered(labels, sources.linked, files.first_id)
@@ -105,6 +117,29 @@ def read_sources(files: GraphFiles, headings: Headings) -> Sources:
             if len(own := sources.nodes.without([sources.id_column]).names):
                 sources.notes.append(f"--nodes replaces the graph's own attributes {listing(own)}.")
         sources.nodes, sources.id_column = table, id_column
+    return sources
+
+
+def _sources_of_a_set(
+    sources: Sources, nodes: Table | None, files: GraphFiles, headings: Headings
+) -> Sources:
+    """Find the ids by name, since they repeat, and make them distinct with their graphs' ids."""
+    if sources.edges is None or sources.nodes is not None:
+        raise ValueError(f"{files.edges} holds one graph: give a set's --edges as a table.")
+    edges, graphs = graph_sets.split_off_graphs(sources.edges)
+    sources.ends = columns.end_columns(edges, files, headings.ends, [], headings.of_edges)
+    sources.edges = graph_sets.with_graph_in_ids(edges, sources.ends, graphs)
+    if nodes is not None:
+        nodes, graphs = graph_sets.split_off_graphs(nodes)
+        if (column := columns.named_id_column(nodes, files.id, headings.id)) is None:
+            raise ValueError(
+                f"{nodes.origin} has no column 'id': name the one that holds the nodes' ids with "
+                f"--id. {nodes.describe_header()}"
+            )
+        sources.nodes, sources.id_column = (
+            graph_sets.with_graph_in_ids(nodes, [column], graphs),
+            column,
+        )
     return sources
 
 

@@ -1,4 +1,4 @@
-"""The splits that a node table gives, as columns of words or as masks."""
+"""The splits that a table gives, as columns of words or as masks."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from topo_sheaf.data.files.column_values import MISSING, category_key, distinct, matches, numbers
 from topo_sheaf.data.files.summary import Summary
 from topo_sheaf.data.files.tables import Table, listing, name_key
-from topo_sheaf.data.splits import PARTS, Split, stratified_splits
+from topo_sheaf.tasks.splits import Split, stratified_splits
 
 #: 0 is training, 1 validation, 2 the test and -1 no part.
 PART_WORDS = {
@@ -35,38 +35,41 @@ def read_splits(
     names: Sequence[str],
     features: Collection[int | None],
     summary: Summary,
-) -> tuple[list[Split], set[int]]:
-    """Return the splits, and all the columns that describe splits, whether chosen or not.
+) -> tuple[dict[str, NDArray], set[int]]:
+    """Return the splits that a table gives, and all the columns that describe splits.
 
     Parameters
     ----------
+    y : numpy.ndarray
+        The class of each row, or -1 for one that has no label.
     names : sequence of str
-        The columns to take. Without any, all are taken, and without those ten splits are drawn.
+        The columns to take. Without any, all that are found are taken.
     features : collection of int
         Columns that are known to be no splits.
+
+    Returns
+    -------
+    splits : dict
+        Under the names of its columns, the part that each split puts each row in, or -1.
+    columns : set of int
     """
     found = _find_splits(table, features)
     chosen = _named_splits(table, found, names) if names else found
-    splits = []
+    splits = {}
     for columns in chosen:
         source = listing(table.names[column] for column in columns)
         parts = np.where(y >= 0, _parts(table, columns, bool(names)), -1)
         if not names and 2 * (covered := (parts >= 0).sum()) < (y >= 0).sum():
-            problem = f"they mark only {covered:,} of the {(y >= 0).sum():,} labelled nodes"
+            problem = f"they mark only {covered:,} of the {(y >= 0).sum():,} labelled rows"
             raise _in_doubt(table, columns, problem)
         marked = {*columns.values()}
         if None not in marked and (0 not in marked or len(marked) == 1):
             parts[(parts < 0) & (y >= 0)] = 2 if 0 in marked else 0  # What the masks leave over.
-        splits.append((source, _split(f"{table.origin}, {source}", parts, y, summary)))
-    if not chosen:
-        drawn = _stratified(f"{table.origin}, column {summary.label!r}", y, 10)
-        splits = [("random draws within each class", split) for split in drawn]
-    for source, split in splits:
-        summary.splits.append({"from": source} | {p: len(getattr(split, p)) for p in PARTS})
+        splits[source] = parts
     used = {column for columns in chosen for column in columns}
     others = {column for columns in found for column in columns} - used
     summary.unused_columns |= {table.names[c]: "a split that --split leaves out" for c in others}
-    return [split for _, split in splits], used | others
+    return splits, used | others
 
 
 def _find_splits(table: Table, features: Collection[int | None]) -> list[SplitColumns]:
@@ -143,22 +146,18 @@ def _in_doubt(table: Table, columns: SplitColumns, problem: str) -> ValueError:
     )
 
 
-def _stratified(where: str, y: NDArray[np.int64], count: int) -> tuple[Split, ...]:
-    try:
-        return stratified_splits(torch.from_numpy(y), count)
-    except ValueError as error:
-        raise ValueError(f"{where}: {error}") from None
-
-
-def _split(where: str, parts: NDArray, y: NDArray[np.int64], summary: Summary) -> Split:
-    """Make a split of the labelled nodes. A part that has none gets a fifth of the training's."""
+def complete_split(where: str, parts: NDArray, y: NDArray[np.int64], summary: Summary) -> Split:
+    """Make a split of the labelled rows. A part that has none gets a fifth of the training's."""
     if not (parts == 0).any():
-        raise ValueError(f"{where}: no labelled node is marked train. Mark some.")
+        raise ValueError(f"{where}: no labelled row is marked train. Mark some.")
     for part, name in ((1, "val"), (2, "test")):
         if not (parts == part).any():
-            (drawn,) = _stratified(where, np.where(parts == 0, y, -1), 1)
+            try:
+                (drawn,) = stratified_splits(torch.from_numpy(np.where(parts == 0, y, -1)), 1)
+            except ValueError as error:
+                raise ValueError(f"{where}: {error}") from None
             parts[drawn.val.numpy()] = part
-            summary.notes.append(f"{where}: no labelled node is {name}, so a fifth of train is.")
+            summary.notes.append(f"{where}: no labelled row is {name}, so a fifth of train is.")
     return Split(parts == 0, parts == 1, parts == 2)
 
 

@@ -15,19 +15,23 @@ class Summary:
     ----------
     files : dict
         The file that gave the ``"edges"``, the ``"simplices"`` and the ``"nodes"``.
-    ends, weight, id, label, features
+    ends, weight, id, label, features, edge_features
         The names of those columns.
+    task, examples : str
+        What is predicted, as `Files.task` calls it, and for which: "nodes", "edges" or "graphs".
     classes : list of str
     structure : str
         The features made from the edges: "none", "degree" or "position".
-    n_nodes, n_edges, n_labelled : int
+    n_graphs, n_nodes, n_edges, n_labelled : int
         The sizes of the result.
+    n_higher_cells : list of int
+        The number of cells of rank 2, of rank 3 and so on.
     edge_rows, merged_edges, self_loops : int
         How many edges were listed, how many of them repeated another in either direction, and how
         many were dropped for joining a node to itself.
     unused_edge_columns : list of str
     unused_columns : dict
-        Why each other column of the node table is no feature.
+        Why each other column is no feature.
     splits : list of dict
         Where each split comes ``"from"``, and its ``"train"``, ``"val"`` and ``"test"`` sizes.
     notes : list of str
@@ -38,12 +42,17 @@ class Summary:
     ends: list[str] = field(default_factory=list)
     weight: str | None = None
     id: str | None = None
-    label: str | None = None
+    label: list[str] = field(default_factory=list)
+    task: str | None = None
+    examples: str | None = None
     classes: list[str] = field(default_factory=list)
     features: list[str] = field(default_factory=list)
+    edge_features: list[str] = field(default_factory=list)
     structure: str = "none"
+    n_graphs: int = 1
     n_nodes: int = 0
     n_edges: int = 0
+    n_higher_cells: list[int] = field(default_factory=list)
     n_labelled: int = 0
     edge_rows: int = 0
     merged_edges: int = 0
@@ -65,25 +74,37 @@ class Summary:
     def lines(self) -> list[str]:
         """Return the summary as a few lines of text."""
         made = [] if self.structure == "none" else [f"each node's {self.structure} in the graph"]
-        classes = f"on {self.n_labelled:,} nodes, with the classes {listing(self.classes, 6)}"
+        graphs = f"{self.n_graphs:,} graphs with " if self.n_graphs > 1 else ""
         parts = [
+            (
+                "cells",
+                ", ".join(f"{n:,} of rank {k}" for k, n in enumerate(self.n_higher_cells, 2)),
+            ),
             ("ends", listing(self.ends)),
             ("weight", self.weight and f"{self.weight!r}"),
             ("id", self.id and repr(self.id)),
-            ("label", self.label and f"{self.label!r} {classes}"),
+            ("label", self._describe_label()),
             ("features", "; ".join(filter(None, [listing(self.features), *made]))),
+            ("on edges", listing(self.edge_features)),
             ("splits", self._describe_splits()),
             *(("left out", text) for text in self._describe_left_out()),
             *(("note", text) for text in self.notes),
         ]
         return [
-            f"Read {self.n_nodes:,} nodes and {self.n_edges:,} edges from {self.origin}.",
+            f"Read {graphs}{self.n_nodes:,} nodes and {self.n_edges:,} edges from {self.origin}.",
             *(f"  {title + ':':<10}{text}" for title, text in parts if text),
         ]
 
     def log(self) -> None:
         """Show the lines. They are logged as a warning, which Python prints unless told not to."""
         logging.getLogger("topo_sheaf").warning("\n".join(self.lines()))
+
+    def _describe_label(self) -> str:
+        if not self.label:
+            return "none: links are predicted" if self.task == "link" else ""
+        kind = "classes" if self.task == "classify" else "labels"
+        values = f"with the {kind} {listing(self.classes, 6)}" if self.classes else "as amounts"
+        return f"{listing(self.label)} on {self.n_labelled:,} {self.examples}, {values}"
 
     def _describe_splits(self) -> str:
         if not self.splits:
@@ -109,5 +130,5 @@ class Summary:
             texts.append(f"edge columns {listing(self.unused_edge_columns)}{remedy}")
         for reason in dict.fromkeys(self.unused_columns.values()):
             names = [name for name, why in self.unused_columns.items() if why == reason]
-            texts.append(f"node columns {listing(names)} ({reason})")
+            texts.append(f"columns {listing(names)} ({reason})")
         return texts
