@@ -6,6 +6,7 @@ from .files import Files as Files
 from .files import GraphFiles as GraphFiles
 from .files.reading import read_dataset as read_dataset
 from .flows import FlowDataset as FlowDataset
+from .flows import PartialFlowDataset as PartialFlowDataset
 from .links import LinkDataset as LinkDataset
 from .links import edge_splits as edge_splits
 from .splits import Split as Split

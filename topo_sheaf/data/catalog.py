@@ -44,6 +44,11 @@ PUBLISHED = {
     "pubmed": "planetoid:planetoid",
     "contact_high_school": "published:contact",
     "contact_primary_school": "published:contact",
+    "ocean_drifters": "published_flows:ocean_drifters",
+    "roads_anaheim": "published_flows:roads",
+    "roads_barcelona": "published_flows:roads",
+    "roads_chicago": "published_flows:roads",
+    "roads_winnipeg": "published_flows:roads",
 }
 
 

@@ -39,8 +39,9 @@ class Dataset:
         By default ten 60/20/20 splits, stratified by class, and the same ones every time.
     metric : str, Metric or callable, optional
         For classes "accuracy", "balanced_accuracy" (the default if one class has over twice the
-        nodes of another) or "roc_auc". For amounts "mae", "rmse" or "r2", and for several labels
-        "roc_auc" or "f1". Or your function of logits, or predicted amounts, and targets.
+        nodes of another) or "roc_auc". For amounts "mae", "rmse", "r2" or "pearson", and for
+        several labels "roc_auc" or "f1". Or your function of logits, or predicted amounts, and
+        targets.
     name : str
         Shown in reports, and the key of the data set's presets.
     rank : int
@@ -141,7 +142,7 @@ class Dataset:
     @property
     def in_channels(self) -> int:
         """The number of features of a node."""
-        return self.features.shape[1]
+        return self.features.shape[-1]
 
     @property
     def n_classes(self) -> int:

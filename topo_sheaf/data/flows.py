@@ -1,6 +1,9 @@
-"""Classifying whole edge flows, and a task of that kind."""
+"""Data sets of edge flows, and a generated one of walks round holes."""
 
-from dataclasses import dataclass, field
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -8,8 +11,13 @@ from torch import Tensor
 
 from topo_sheaf.data.dataset import Dataset
 from topo_sheaf.lifting import from_simplices
+from topo_sheaf.tasks.building import make_task
+from topo_sheaf.tasks.examples import Examples
 from topo_sheaf.tasks.flows import Flows
+from topo_sheaf.tasks.partial_flows import FlowAmounts, PartialFlow
+from topo_sheaf.tasks.shared_flows import SharedFlows
 from topo_sheaf.tasks.splits import Split, stratified_splits
+from topo_sheaf.tasks.task import Task
 
 SIDE, HOLES = 8, (18, 45)
 RIM = np.array([1, SIDE + 1, SIDE, -1, -SIDE - 1, -SIDE])
@@ -18,29 +26,85 @@ RIM = np.array([1, SIDE + 1, SIDE, -1, -SIDE - 1, -SIDE])
 
 @dataclass(frozen=True, eq=False, repr=False)
 class FlowDataset(Dataset):
-    """Edge flows with one class each, side by side on a disjoint union of complexes.
+    """Edge flows with a class or amounts for each whole flow. The splits list flows, not nodes.
 
-    The splits list flows, not nodes, and a model is called as
-    ``model(flows, *model.structure(complex), batch)``, as `FlowClassifier` is.
+    The flows share one complex or, given `batch`, lie side by side on a disjoint union. A flow has
+    a value for each of ``complex.edges``, which runs from the edge's lower node to its higher one.
 
     Parameters
     ----------
     complex, splits, metric, name
         As in `Dataset`, but the complex needs no features or labels.
-    flows : torch.Tensor, shape = (n_edges, in_channels)
-        The flow along each edge, from its lower node to its higher one.
-    batch : torch.Tensor, shape = (n_edges,)
-        The number of the flow that each edge belongs to.
-    labels : torch.Tensor, shape = (n_flows,)
+    flows : torch.Tensor, shape = (n_flows, n_edges) or (n_flows, n_edges, in_channels)
+        Dense or sparse. With `batch`, the shape is ``(n_edges, in_channels)``.
+    labels : array_like
         The target of each flow, as in `Dataset`.
+    batch : torch.Tensor, shape = (n_edges,), optional
+        The number of the flow that each edge of a disjoint union belongs to.
+    ids : sequence, optional
+        The names of flows that share a complex, for the predictions.
+    reference : bool or torch.Tensor of shape (n_edges, n_references)
+        For flows that share a complex, the fixed flows by which a model tells a flow from its
+        reverse. True takes `reference_flows`, which ties a run to this complex.
+
+    Examples
+    --------
+    >>> import networkx as nx, topo_sheaf as ts
+    >>> cx = ts.lift(nx.cycle_graph("abc"))
+    >>> flows = ts.lifting.path_flows(cx, ["abc", "cba"] * 5)
+    >>> FlowDataset(cx, flows=flows, labels=["forth", "back"] * 5).reference_channels
+    32
     """
 
     flows: Tensor = field(kw_only=True)
-    batch: Tensor = field(kw_only=True)
-    labels: Tensor = field(kw_only=True)
+    labels: Any = field(kw_only=True)
+    batch: Tensor | None = field(default=None, kw_only=True)
+    ids: Sequence[Hashable] | None = field(default=None, kw_only=True)
+    reference: bool | Tensor = field(default=True, kw_only=True)
 
-    def _examples(self) -> Flows:
+    def _examples(self) -> Examples:
+        if self.batch is None:
+            return SharedFlows(self.complex, self.flows, self.ids, self.reference)
+        if self.ids is not None or not isinstance(self.reference, bool):
+            raise ValueError(
+                "ids and reference are for flows that share a complex: leave them out, or batch."
+            )
         return Flows(self.complex, self.flows, self.batch, len(self.labels))
+
+    @property
+    def reference_channels(self) -> int:
+        """The number of reference flows, which a `FlowClassifier` must be built for."""
+        return self.task.examples.sizes.get("reference_channels", 0)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PartialFlowDataset(Dataset):
+    """One flow, known on some edges, that is to be filled in. The splits list edges.
+
+    A model sees the flow on the training edges only.
+
+    Parameters
+    ----------
+    complex, metric, name
+        As in `Dataset`, but the complex needs no features or labels.
+    splits : sequence of Split, optional
+        By default ten 80/10/10 splits of the known edges.
+    flows : torch.Tensor, shape = (n_edges,)
+        The flow along each edge, from its lower node to its higher one, or NaN if it is unknown.
+    """
+
+    flows: Tensor = field(kw_only=True)
+
+    def _make_task(self) -> Task:
+        if self.target not in (None, "regress") or self.labels is not None:
+            raise ValueError("The flows are the amounts to predict: leave out labels and the task.")
+        task = make_task(
+            PartialFlow(self.complex, self.flows), self.flows.double(),
+            tuple(self.splits) or partial(stratified_splits, train=0.8, val=0.1), target="regress",
+            names=self.names or ["flow"], metric=self.metric, loss=self.loss,
+            class_weight=self.class_weight,
+        )  # fmt: skip
+        return replace(task, target=FlowAmounts(**vars(task.target)))
 
 
 def trajectories(max_rank: int = 1) -> FlowDataset:

@@ -2,6 +2,7 @@
 
 from topo_sheaf.core.domains.limits import MAX_CELLS
 from topo_sheaf.lifting.arrays import from_edges, from_simplices
+from topo_sheaf.lifting.flows import path_flows, reference_flows
 from topo_sheaf.lifting.graphs import lift
 
-__all__ = ["MAX_CELLS", "from_edges", "from_simplices", "lift"]
+__all__ = ["MAX_CELLS", "from_edges", "from_simplices", "lift", "path_flows", "reference_flows"]

@@ -7,7 +7,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
-from topo_sheaf.tasks.metrics import MAE, R2, RMSE
+from topo_sheaf.tasks.metrics import MAE, PEARSON, R2, RMSE
 from topo_sheaf.tasks.predictions import AmountPredictions
 from topo_sheaf.tasks.splits import Split
 from topo_sheaf.tasks.target import ClassWeight, Details, Loss, MetricLike, Target
@@ -21,7 +21,7 @@ class Amounts(Target):
     are not `centred` are only scaled, so that their signs keep their meaning.
     """
 
-    kind, metrics = "regress", (MAE, RMSE, R2)
+    kind, metrics = "regress", (MAE, RMSE, R2, PEARSON)
 
     centred: bool = True
 

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from types import MappingProxyType
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -26,6 +27,8 @@ class Examples(ABC):
     model_task: ClassVar[str] = "node"
     #: Whether an amount changes sign with an orientation, so that it must not be centred.
     signed: bool = False
+    #: The keywords that `rebuild` needs beside the complex to make these examples again.
+    given: Mapping[str, Any] = MappingProxyType({})
     complex: Complex
     features: Tensor
 

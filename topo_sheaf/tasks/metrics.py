@@ -83,6 +83,15 @@ def rmse(amounts: Tensor, y: Tensor) -> float:
     return float((amounts - y).square().nanmean(0).sqrt().nanmean())
 
 
+def pearson(amounts: Tensor, y: Tensor) -> float:
+    """Pearson's correlation of each amount with its prediction, averaged. A constant has none."""
+    amounts = amounts.where(~y.isnan(), math.nan)
+    varies = (amounts - amounts.nanmedian(0).values).abs().nansum(0) > 0
+    one, other = (values - values.nanmean(0) for values in (amounts, y))
+    sizes = (one.square().nansum(0) * other.square().nansum(0)).sqrt()
+    return 100 * float(((one * other).nansum(0) / sizes).where(varies & (sizes > 0), 0).mean())
+
+
 def r2(amounts: Tensor, y: Tensor) -> float:
     """The share of each amount's variance that is explained, averaged over those that vary."""
     errors, spread = ((y - other).square().nansum(0) for other in (amounts, y.nanmean(0)))
@@ -93,6 +102,7 @@ MEAN_ROC_AUC = Metric("roc_auc", "mean ROC AUC", mean_roc_auc)
 MICRO_F1 = Metric("f1", "micro F1", micro_f1)
 MAE = Metric("mae", "mean absolute error", mae, higher_is_better=False, percent=False)
 RMSE = Metric("rmse", "root mean squared error", rmse, higher_is_better=False, percent=False)
+PEARSON = Metric("pearson", "Pearson's r", pearson)
 R2 = Metric("r2", "R²", r2)
 ACCURACY = Metric("accuracy", "accuracy", accuracy)
 BALANCED_ACCURACY = Metric("balanced_accuracy", "balanced accuracy", balanced_accuracy)

@@ -17,6 +17,8 @@ EXAMPLES = {
     "node": "topo_sheaf.tasks.nodes:Nodes",
     "cell": "topo_sheaf.tasks.cells:Cells",
     "flow": "topo_sheaf.tasks.flows:Flows",
+    "shared flow": "topo_sheaf.tasks.shared_flows:SharedFlows",
+    "edge flow": "topo_sheaf.tasks.partial_flows:PartialFlow",
     "link": "topo_sheaf.tasks.pairs:Pairs",
 }
 TARGETS = {

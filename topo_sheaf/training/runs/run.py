@@ -143,8 +143,8 @@ class Run:
             examples = own
         else:
             cx = source.complex if isinstance(source, Dataset) else source
-            examples = kind.rebuild(cx, settings, **given)
-        if (width := examples.features.shape[1]) != self.manifest.in_channels:
+            examples = kind.rebuild(cx, settings, **{**(own.given if own else {}), **given})
+        if (width := examples.features.shape[-1]) != self.manifest.in_channels:
             raise ValueError(
                 f"The run takes {self.manifest.in_channels} features a node, but the data has "
                 f"{width}: give features like those it was trained on."
