@@ -21,6 +21,7 @@ Suite = Literal[
     "family",
     "analysis",
     "scaling",
+    "targets",
 ]
 
 

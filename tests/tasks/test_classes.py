@@ -56,6 +56,14 @@ def test_the_labels_choose_the_metric_and_the_loss(sizes, given, metric, balance
     assert (dataset.metric, dataset.task.target.weights == "balanced") == (metric, balanced)
 
 
+def test_a_class_that_validation_lacks_still_counts_and_is_named(caplog):
+    split = Split([*range(40), *range(50, 90), *range(100, 105)], [*range(40, 45), *range(90, 95)])
+    assert Dataset(graph(labels(50, 50, 5)), split).metric == "balanced_accuracy"
+    assert "No validation example has the class 2" in caplog.text
+    with pytest.raises(ValueError, match="class 1, so the epoch that never predicts it"):
+        Dataset(graph(labels(100, 5)), split)
+
+
 def test_test_labels_do_not_choose_the_metric():
     split = Split([0, 10], [1, 11], [2, *range(12, 50)])
     assert Dataset(graph(labels(10, 40)), split).metric == "accuracy"

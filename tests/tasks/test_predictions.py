@@ -53,13 +53,21 @@ def test_a_node_gets_the_mean_of_the_splits_that_did_not_train_on_it(memorised):
         assert alone.held_out.tolist() == [2 in splits for splits in unseen]
 
 
-def test_trained_nodes_are_known_by_id_and_features_in_any_graph(memorised):
+def test_trained_nodes_are_known_by_id_with_the_same_features_or_nearly_the_same_graph(memorised):
     report, out = memorised
     run, cx = load_run(out), report.dataset.complex
     held_out = run.predict(cx).held_out
     assert torch.equal(run.predict(cx.subcomplex(range(50, 200))).held_out, held_out[50:])
     assert torch.equal(run.predict(cx.replace(x_0=cx.x_0.to_sparse())).held_out, held_out)
-    assert run.predict(cx.replace(x_0=cx.x_0.roll(1, 0))).held_out is None
+    changed = from_edges(cx.edges[5:], 200, x=cx.x_0.round(decimals=1))
+    assert torch.equal(run.predict(changed).held_out, held_out)
+    assert run.predict(from_edges((cx.edges + 1) % 200, 200, x=changed.x_0)).held_out is None
+
+
+@pytest.mark.parametrize("name", ["p.csv.zip", "p.csv.bz2", "p.feather", "p.xlsx"])
+def test_a_format_that_is_not_written_is_refused(name, tmp_path):
+    with pytest.raises(ValueError, match=r"\.csv, \.tsv or \.parquet"):
+        SOME.save(tmp_path / name)
 
 
 @pytest.mark.parametrize("name", ["p.csv", "p.tsv", "p.parquet"])

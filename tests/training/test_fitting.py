@@ -156,6 +156,29 @@ def test_a_model_may_choose_its_arguments_and_add_a_penalty(data):
     assert history.best.train_loss > 20 > history.best.val_loss
 
 
+def test_a_subclass_gets_the_complex_unless_it_has_its_own_call_or_structure(data):
+    class Layered(NSD):
+        layer_type = ts.nn.SheafConvLayer
+
+    class Called(NSD):
+        def forward(self, x_0, incidence_1, adjacency_0):
+            return super().forward(x_0, incidence_1, adjacency_0)
+
+    class Structured(NSD):
+        def structure(self, cx):
+            return (cx.incidence_matrix(1),)
+
+    calls = []
+    for kind in (Layered, Called, Structured):
+        (model := kind(24, 8, 2)).register_forward_pre_hook(lambda _, args: calls.append(args[1:]))
+        ts.evaluate(model, data)
+    assert [list(map(type, call)) for call in calls] == [
+        [ts.Complex],
+        [torch.Tensor] * 2,
+        [torch.Tensor],
+    ]
+
+
 def test_a_loss_that_is_not_finite_stops_training_and_keeps_the_best_weights(data):
     model = Plain()
 

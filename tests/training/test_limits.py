@@ -11,7 +11,7 @@ import torch
 import topo_sheaf as ts
 from topo_sheaf.cli import main
 from topo_sheaf.data import Dataset, Split
-from topo_sheaf.lifting import from_edges
+from topo_sheaf.lifting import from_edges, from_simplices
 from topo_sheaf.nn.registry import MODELS
 from topo_sheaf.training import build_model, memory, preset, train, tune
 
@@ -47,6 +47,19 @@ def test_the_estimate_counts_the_graph_and_the_jobs(monkeypatch):
     memory.check_memory(large, config)
     with pytest.raises(MemoryError, match=r"but there are 8.0 GB.*--jobs 1"):
         memory.check_memory(large, config, jobs=3)
+
+
+def test_the_triangles_that_a_model_reads_are_counted(monkeypatch, caplog):
+    cx = from_simplices([range(60)], 60, 2, x=torch.ones(60, 1), y=torch.arange(60) % 2)
+    task = Dataset(cx).task
+    monkeypatch.setattr(memory, "LARGE", 5 * 10**7)
+    memory.check_memory(task, preset("custom", model="nsd"))
+    assert not caplog.text
+    memory.check_memory(task, preset("custom", model="sheaf_hsn"))
+    assert "60 + 1,770 + 34,220 cells will need at least 0.1 GB" in caplog.text
+    monkeypatch.setattr(memory, "memory_limit", lambda: memory.LARGE)
+    with pytest.raises(MemoryError, match=r"34,220 cells.*--max-rank 1"):
+        memory.check_memory(task, preset("custom", model="sheaf_hsn"))
 
 
 def test_a_trial_that_cannot_fit_fails_alone():

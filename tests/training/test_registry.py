@@ -4,7 +4,7 @@ import inspect
 import json
 import pickle
 import re
-from dataclasses import fields, replace
+from dataclasses import asdict, fields, replace
 from typing import Literal
 
 import pytest
@@ -97,14 +97,40 @@ def test_every_setting_is_explicit_described_and_has_a_default_of_its_type(model
         assert f"--{name.replace('_', '-')}" in shown
 
 
+def test_a_constructor_without_usable_annotations_gets_the_usual_settings(monkeypatch):
+    def bare(
+        in_channels,
+        hidden_channels,
+        out_channels,
+        dropout=0,
+        gate: "Absent" = None,  # noqa: F821
+        hops=2,
+        width: "int" = 1,
+    ):
+        return hidden_channels, dropout, gate, hops, width
+
+    monkeypatch.setattr(registry, "bare", bare, raising=False)
+    monkeypatch.setitem(MODELS, "bare", "topo_sheaf.nn.registry:bare")
+    config = preset("karate", model="bare", gate=True, hops=5, width=3)
+    assert build_model(config, 3, 2) == (64, 0.5, True, 5, 3)
+
+
+@pytest.mark.parametrize("flag", ["--normalize-features", "--no-normalize-features"])
+def test_the_merged_flag_names_its_successor(flag, capsys):
+    assert main(["train", "karate", flag]) == 1
+    assert "--feature-norm l1" in capsys.readouterr().err
+    with pytest.raises(ValueError, match="feature_norm='l1'"):
+        Config(normalize_features=True)
+
+
 def test_a_config_is_a_value():
     config = Config(model="polynomial", fixed=["low_pass"], degree=5, dropout=0.5)
     assert config == Config(**config.to_dict()) == pickle.loads(pickle.dumps(config))
     assert {config} == {Config(model="polynomial", degree=5, fixed=("low_pass",))}
     assert replace(config, degree=3, fixed=()) == Config(model="polynomial")
     assert eval(repr(config)) == config
-    with pytest.raises(AttributeError, match="'polynomial' has a setting 'solver'"):
-        _ = config.solver
+    assert asdict(config) == config.to_dict() and "solver" not in asdict(config)
+    assert (config.solver, hasattr(config, "speed")) == ("dopri5", False)
     with pytest.raises(ValueError, match="Unknown setting 'dgree'"):
         replace(config, dgree=2)
 

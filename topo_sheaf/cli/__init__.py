@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 
 import tyro
 
+from topo_sheaf.cli.embed import embed
 from topo_sheaf.cli.export import export
 from topo_sheaf.cli.flags import show_model_help, with_settings
 from topo_sheaf.cli.predict import predict
@@ -17,6 +18,7 @@ from topo_sheaf.cli.tune import tune
 COMMANDS: dict[str, Callable[..., None]] = {
     "train": train,
     "predict": predict,
+    "embed": embed,
     "tune": tune,
     "export": export,
 }

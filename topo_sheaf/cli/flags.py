@@ -15,7 +15,7 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 import tyro
 
 from topo_sheaf.nn.registry import MODELS, model_with, setting_help
-from topo_sheaf.training.config import RUN_SETTINGS, SHARED, Config, settings_of
+from topo_sheaf.training.config import RUN_SETTINGS, SHARED, Config, check_current, settings_of
 
 #: What most people need. ``--help`` lists these first, with the command's own flags.
 COMMON = ("edges", "nodes", "label", "task", "model", "hidden_channels", "n_layers", "epochs", "lr")
@@ -126,6 +126,8 @@ def _named_model(args: Sequence[str]) -> str | None:
 
 def _model_kinds(names: Sequence[str], model: str | None) -> dict[str, Any]:
     """Return the type of each of these settings. After a misspelling, of all, for suggestions."""
+    for name in names:
+        check_current(name)
     owners = {name: model_with(name, first=[model] if model else []) for name in names}
     if None in owners.values():
         return {

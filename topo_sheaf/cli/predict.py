@@ -7,9 +7,8 @@ from typing import Annotated
 import tyro
 
 from topo_sheaf import training
-from topo_sheaf.cli.data import NO_GRAPH, DatasetName, GraphFlags, chosen_data
-from topo_sheaf.data.files import GraphFiles
-from topo_sheaf.tasks.output_tables import check_destination
+from topo_sheaf.cli.data import NO_GRAPH, DatasetName, GraphFlags
+from topo_sheaf.cli.outputs import checked_input, write_table
 
 
 def predict(
@@ -25,7 +24,7 @@ def predict(
     chunk_size: int | None = None,
     files: GraphFlags = NO_GRAPH,
 ) -> None:
-    """Apply a saved run to a graph, and write each node's class and probabilities.
+    """Apply a saved run to a graph, and write its prediction for each node, cell or graph.
 
     Parameters
     ----------
@@ -46,11 +45,7 @@ def predict(
     chunk_size
         Save memory by visiting this many edges at a time. A large graph gets chunks anyway.
     """
-    data = None
-    if dataset is not None or files != NO_GRAPH:
-        data = chosen_data(dataset, files, kind=GraphFiles)
-    if out is not None:
-        _check_out(out.expanduser(), data, pairs, overwrite)
+    data = checked_input(dataset, files, out, overwrite, "predictions", pairs)
     predictions = training.load_run(run).predict(
         data, split=split, all_splits=all_splits, device=device, chunk_size=chunk_size, pairs=pairs
     )
@@ -60,18 +55,4 @@ def predict(
             "The column held_out marks them as false.",
             file=sys.stderr,
         )
-    if out is None:
-        sys.stdout.buffer.write(predictions.to_csv())
-    else:
-        predictions.save(out, overwrite=overwrite)
-        print(f"Wrote {len(predictions.ids):,} predictions to {out}.", file=sys.stderr)
-
-
-def _check_out(
-    out: Path, data: GraphFiles | str | None, pairs: Path | None, overwrite: bool
-) -> None:
-    """Refuse before the work is done."""
-    inputs = [*getattr(data, "paths", ()), *([pairs.expanduser()] if pairs else [])]
-    if out.exists() and any(path.exists() and out.samefile(path) for path in inputs):
-        raise FileExistsError(f"{out} is an input of this command: choose another --out.")
-    check_destination(out, overwrite, "predictions")
+    write_table(predictions, out, overwrite)

@@ -1,6 +1,8 @@
 from .catalog import dataset_names as dataset_names
 from .catalog import load_dataset as load_dataset
 from .dataset import Dataset as Dataset
+from .dataset import Split as Split
+from .dataset import stratified_splits as stratified_splits
 from .download import data_folder as data_folder
 from .files import Files as Files
 from .files import GraphFiles as GraphFiles
@@ -9,5 +11,3 @@ from .flows import FlowDataset as FlowDataset
 from .flows import PartialFlowDataset as PartialFlowDataset
 from .links import LinkDataset as LinkDataset
 from .links import edge_splits as edge_splits
-from .splits import Split as Split
-from .splits import stratified_splits as stratified_splits

@@ -9,10 +9,11 @@ import functools
 import inspect
 import operator
 import re
+import sys
 from collections.abc import Iterable, Sequence
 from pkgutil import resolve_name
-from types import NoneType, UnionType
-from typing import Any, Literal, NamedTuple, Union, get_args, get_origin
+from types import NoneType, SimpleNamespace, UnionType
+from typing import Any, Literal, NamedTuple, Union, get_args, get_origin, get_type_hints
 
 from topo_sheaf._checks import check_option
 
@@ -68,13 +69,31 @@ def model_settings(model: str) -> dict[str, Setting]:
 
 @functools.cache
 def _settings(constructor: Any) -> dict[str, Setting]:
-    parameters = inspect.signature(constructor, eval_str=True).parameters.values()
-    kinds = {each.name: _plain_part(each.annotation) for each in parameters}
-    return {
-        each.name: Setting(kinds[each.name], each.default)
-        for each in parameters
-        if kinds[each.name] not in (None, NoneType) and each.name not in _FROM_THE_TASK
-    }
+    """Read the settings. One without a usable annotation has the type that other models give it."""
+    settings = {}
+    for name, (kind, default) in _declared(constructor).items():
+        if kind is inspect.Parameter.empty:
+            others = (_declared(model_class(model)).get(name, (kind,))[0] for model in MODELS)
+            kind = next((other for other in others if other is not kind), type(default))
+        if (kind := _plain_part(kind)) not in (None, NoneType) and name not in _FROM_THE_TASK:
+            settings[name] = Setting(kind, default)
+    return settings
+
+
+def _declared(constructor: Any) -> dict[str, tuple[Any, Any]]:
+    """Return each parameter's annotation, or `empty` if it cannot be read, and its default."""
+    declared = {}
+    for each in inspect.signature(constructor).parameters.values():
+        kind = each.annotation
+        if isinstance(kind, str):
+            holder = SimpleNamespace(__annotations__={"kind": kind})
+            try:
+                kind = get_type_hints(holder, vars(sys.modules[constructor.__module__]))["kind"]
+            except NameError:  # It names something that only type checkers import.
+                kind = each.empty
+        if each.kind not in (each.VAR_KEYWORD, each.VAR_POSITIONAL):
+            declared[each.name] = kind, each.default
+    return declared
 
 
 def _plain_part(kind: Any) -> Any:

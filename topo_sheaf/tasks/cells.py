@@ -18,7 +18,7 @@ from topo_sheaf.tasks.nodes import Nodes
 class Cells(Examples):
     """The cells of one rank above 0, in the order of ``cx.cells(rank)``."""
 
-    kind = "cell"
+    kind, belongs_to_graph = "cell", True
 
     def __init__(self, cx: Complex, rank: int) -> None:
         check_count("rank", rank)
@@ -38,10 +38,7 @@ class Cells(Examples):
         return self.complex.cells(self.rank)
 
     def id_names(self, node_id: str) -> tuple[str, ...]:
-        if self.rank == 1:
-            return "source", "target"
-        size = max(map(len, self.ids))  # type: ignore[arg-type]
-        return tuple(f"node_{place}" for place in range(1, size + 1))
+        return cell_id_names(self.ids, self.rank)
 
     def keys(self) -> Tensor:
         keys = self.nodes.keys().numpy()
@@ -60,7 +57,8 @@ class Cells(Examples):
 
     @property
     def settings(self) -> dict[str, Any]:
-        return {"rank": self.rank}
+        x_1 = self.complex.x_1 if self.rank == 1 else None
+        return {"rank": self.rank, "edge_channels": 0 if x_1 is None else x_1.shape[1]}
 
     @classmethod
     def head(
@@ -70,17 +68,29 @@ class Cells(Examples):
         n_outputs: int,
         config: Mapping[str, Any],
     ) -> nn.Module:
-        rank = settings["rank"]
         return CellHead(
-            config["hidden_channels"], n_outputs, rank, rank in ranks, config.get("dropout", 0.0)
-        )
+            config["hidden_channels"], n_outputs, own_features=settings["rank"] in ranks,
+            dropout=config.get("dropout", 0.0), **settings,
+        )  # fmt: skip
 
     @classmethod
     def rebuild(cls, cx: Complex, settings: Mapping[str, Any]) -> Self:
-        return cls(cx, settings["rank"])
+        cells = cls(cx, settings["rank"])
+        if cells.settings != settings:
+            raise ValueError(
+                f"The run takes {settings['edge_channels']} features an edge, but the data has "
+                f"{cells.settings['edge_channels']}: give features like those it was trained on."
+            )
+        return cells
 
     def sampler(self, neighbours: Sequence[int], max_rank: int) -> Sampler:
         raise ValueError(
             "Mini-batches are drawn around nodes, but this task predicts for cells: leave out "
             "batch_size, and use chunk_size to save memory."
         )
+
+
+def cell_id_names(cells: Sequence[Any], rank: int) -> tuple[str, ...]:
+    """Return the headings of the columns that list the nodes of each cell."""
+    size = max(map(len, cells), default=rank + 1)
+    return ("source", "target") if rank == 1 else tuple(f"node_{k}" for k in range(1, size + 1))

@@ -1,5 +1,6 @@
 """Classification: each example has one class, or -1 if it has no label."""
 
+import logging
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -10,8 +11,10 @@ from torch.nn.functional import cross_entropy
 from topo_sheaf.tasks.class_weights import IMBALANCE, Weights, per_class, read_weights
 from topo_sheaf.tasks.metrics import ACCURACY, BALANCED_ACCURACY, ROC_AUC
 from topo_sheaf.tasks.predictions import Predictions
-from topo_sheaf.tasks.splits import Split
+from topo_sheaf.tasks.splits import PARTS, Split
 from topo_sheaf.tasks.target import ClassWeight, Details, Loss, MetricLike, Target
+
+log = logging.getLogger("topo_sheaf")
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,11 +29,16 @@ class Classes(Target):
     def of(
         cls, y: Tensor, names: list[Any], split: Split, metric: MetricLike, weights: ClassWeight
     ) -> Self:
-        y = y.cpu()  # Only the classes that validation can score are compared.
-        sizes = y[torch.cat([split.train, split.val])].bincount()[y[split.val].unique()]
-        imbalanced = bool(sizes.max() > IMBALANCE * sizes.min())
+        y = y.cpu()
+        sizes = y[torch.cat([split.train, split.val])].bincount()
+        validated = y[split.val].bincount(minlength=len(sizes)) > 0
+        compared = sizes[validated | (sizes >= len(PARTS))]  # A stray label decides nothing.
+        imbalanced = bool(compared.max() > IMBALANCE * compared.min())
         chosen = cls.metric_for(metric or (BALANCED_ACCURACY if imbalanced else ACCURACY))
         balanced = chosen == BALANCED_ACCURACY or (imbalanced and chosen != ACCURACY)
+        absent = [names[k] for k in (~validated & (sizes >= len(PARTS))).nonzero()[:, 0].tolist()]
+        if absent and chosen == BALANCED_ACCURACY:
+            _report_absent(absent, int(validated.sum()))
         return cls(names, chosen, read_weights(weights, names, "balanced" if balanced else "equal"))
 
     def __str__(self) -> str:
@@ -90,3 +98,15 @@ class Classes(Target):
 
     def predictions(self, ids: Any, values: Tensor, id_name: Any, held_out: Tensor | None) -> Any:
         return Predictions(ids, self.output_names, values, id_name, held_out)
+
+
+def _report_absent(absent: list[Any], n_validated: int) -> None:
+    """Say which classes validation cannot score, and refuse if it could only reward a constant."""
+    problem = f"No validation example has the class {' or '.join(map(repr, absent[:5]))}"
+    if n_validated < 2:
+        raise ValueError(
+            f"{problem}, so the epoch that never predicts it would be kept as the best. Move some "
+            "from training to validation, leave the splits to be drawn, or give the metric "
+            "'accuracy' if that class does not matter."
+        )
+    log.warning(f"{problem}, so the choice of the epoch ignores it.")

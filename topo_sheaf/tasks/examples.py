@@ -25,6 +25,8 @@ class Examples(ABC):
     kind: ClassVar[str]
     #: The models that suit these examples have this word as their attribute `task`, or none.
     model_task: ClassVar[str] = "node"
+    #: Whether an id names the same example in a slightly changed graph, whatever its features.
+    belongs_to_graph: ClassVar[bool] = False
     #: Whether an amount changes sign with an orientation, so that it must not be centred.
     signed: bool = False
     #: The keywords that `rebuild` needs beside the complex to make these examples again.

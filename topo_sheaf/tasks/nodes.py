@@ -17,7 +17,7 @@ from topo_sheaf.tasks.sampling import NeighbourSampler
 class Nodes(Examples):
     """The nodes of a complex that has `x_0`."""
 
-    kind = "node"
+    kind, belongs_to_graph = "node", True
 
     def __init__(self, cx: Complex) -> None:
         if cx.x_0 is None:

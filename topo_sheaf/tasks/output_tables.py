@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 Columns = list[tuple[str, Any]]
 
 PARQUET = (".parquet", ".pq")
-_UNSUPPORTED = (".xlsx", ".xls", ".ods", ".json", ".gz", ".npz")
+_ENDINGS = (*PARQUET, ".tsv", ".csv", ".txt", "")
 # The headings of our tables, joined by NUL characters: those of the ids, and those that follow.
 _IDS = r"(?:[^\0]*|(?:graph\0)?source\0target|node_1(?:\0node_\d+)*)"
 _HEADINGS = {
@@ -140,7 +140,7 @@ def check_destination(path: str | os.PathLike[str], overwrite: bool, content: st
     run = run_around(real)
     if run == real.parent and is_run_file(real.name):
         raise FileExistsError(f"{path} belongs to the run in {run}: choose another file.")
-    if path.suffix.lower() in _UNSUPPORTED:
+    if path.suffix.lower() not in _ENDINGS:
         raise ValueError(f"Cannot write {path}: end its name in .csv, .tsv or .parquet.")
     if overwrite or not path.is_file() or not path.stat().st_size:
         return

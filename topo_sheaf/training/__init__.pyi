@@ -10,8 +10,12 @@ from .fitting import evaluate as evaluate
 from .fitting import fit as fit
 from .models import build_model as build_model
 from .presets import preset as preset
+from .report import Metric as Metric
 from .report import Report as Report
 from .report import SplitResult as SplitResult
+from .runs.run import AmountPredictions as AmountPredictions
+from .runs.run import Embeddings as Embeddings
+from .runs.run import LabelPredictions as LabelPredictions
 from .runs.run import Predictions as Predictions
 from .runs.run import Run as Run
 from .runs.run import load_run as load_run

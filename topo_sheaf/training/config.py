@@ -3,13 +3,13 @@
 Importing this module does not load torch, so that ``--help`` answers at once.
 """
 
+import functools
 import math
-from collections.abc import Iterable
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields, make_dataclass, replace
 from typing import Annotated, Any, Literal, get_args
 
 from topo_sheaf._checks import check_count, check_option
-from topo_sheaf.nn.registry import MODELS, Setting, model_settings, model_with
+from topo_sheaf.nn.registry import MODELS, Setting, model_class, model_settings, model_with
 
 #: The settings of models whose defaults in a run are not those of the constructors.
 SHARED = {
@@ -76,7 +76,7 @@ class FitConfig:
 class Config(FitConfig):
     """Everything that decides the result of a run on a data set. `preset` makes one.
 
-    It takes its fields and the settings of its `model` as keywords, and has both as attributes.
+    It takes its fields and the settings of its `model` as keywords, and has both as fields.
     A setting that only other models have is left out.
 
     Examples
@@ -97,27 +97,33 @@ class Config(FitConfig):
         Literal["none", "l1", "l2"], "Scale each node's features to unit L1 or L2 norm."
     ] = "none"
     control: Annotated[bool, "Also train the same model with identity maps."] = False
-    _changed: tuple[
-        tuple[str, Any], ...
-    ] = ()  # The model's settings that are not at their defaults.
 
-    def __init__(self, *, _changed: Iterable[tuple[str, Any]] = (), **settings: Any) -> None:
-        for name, field in RUN_SETTINGS.items():
-            object.__setattr__(self, name, settings.pop(name, field.default))
-        check_option("model", self.model, MODELS)
-        for name in settings:
-            setting_kind(name, self.model)
-        given = {
-            name: tuple(value) if isinstance(value, list) else value
-            for name, value in (dict(_changed) | settings).items()
-        }
-        changed = [
-            (name, given[name])
-            for name, setting in settings_of(self.model).items()
-            if name in given and not _is_same(given[name], setting.default)
-        ]
-        object.__setattr__(self, "_changed", tuple(changed))
+    def __new__(cls, **settings: Any) -> "Config":
+        """Make an instance of the subclass that has a field for each setting of the model."""
+        model = settings.get("model", cls.model)
+        kind = _config_class(model, model_class(model))
+        own = {field.name: field.default for field in fields(kind)}
+        for name in settings.keys() - own.keys():
+            setting_kind(name, model)
+        if cls not in (Config, kind):  # From `replace`: another model's defaults do not carry over.
+            carried = {field.name: field.default for field in fields(cls)}
+            settings = {
+                k: v
+                for k, v in settings.items()
+                if k == "model" or k not in carried or v != carried[k]
+            }
+        self = object.__new__(kind)
+        for name, default in own.items():
+            value = settings.get(name, default)
+            vars(self)[name] = tuple(value) if isinstance(value, list) else value
         self.__post_init__()
+        return self
+
+    def __init__(self, **settings: Any) -> None:
+        """Do nothing more."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return functools.partial(Config, **self.to_dict()), ()
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -128,19 +134,13 @@ class Config(FitConfig):
         check_count("max_rank", self.max_rank)
         if self.splits is not None:
             check_count("splits", self.splits)
-        for name, value in self._changed:
-            if name in (
-                "hidden_channels",
-                "n_layers",
-                "stalk_dim",
-            ):  # Used before a model is built.
-                check_count(name, value)
+        for name in vars(self).keys() & {"hidden_channels", "n_layers", "stalk_dim"}:
+            check_count(name, vars(self)[name])  # These are used before a model is built.
 
     @property
     def model_settings(self) -> dict[str, Any]:
         """The value of each of the model's own settings."""
-        defaults = {name: each.default for name, each in settings_of(self.model).items()}
-        return defaults | dict(self._changed)
+        return {name: value for name, value in vars(self).items() if name not in RUN_SETTINGS}
 
     def replace(self, **changes: Any) -> "Config":
         """Return a copy with some settings changed. A new model keeps those that it shares."""
@@ -152,9 +152,10 @@ class Config(FitConfig):
         return {"model": self.model} | self.model_settings | own
 
     def __getattr__(self, name: str) -> Any:
-        if not name.startswith("_") and name in (settings := self.model_settings):
-            return settings[name]
-        raise AttributeError(f"Neither Config nor the model {self.model!r} has a setting {name!r}.")
+        """Return the default of a setting that only other models have."""
+        if not name.startswith("_") and (owner := model_with(name)):
+            return settings_of(owner)[name].default
+        raise AttributeError(f"Config has no setting {name!r}.")
 
     def __repr__(self) -> str:
         defaults = Config(model=self.model).to_dict() | {"model": None}
@@ -163,7 +164,7 @@ class Config(FitConfig):
 
 
 #: The fields of `Config`, which every model has.
-RUN_SETTINGS = {field.name: field for field in fields(Config) if field.name != "_changed"}
+RUN_SETTINGS = {field.name: field for field in fields(Config)}
 
 
 def settings_of(model: str) -> dict[str, Setting]:
@@ -172,16 +173,29 @@ def settings_of(model: str) -> dict[str, Setting]:
     return {name: SHARED.get(name, each) for name, each in declared if name not in RUN_SETTINGS}
 
 
+def check_current(name: str) -> None:
+    """Raise for a setting that was merged into another, and name that one."""
+    if name == "normalize_features":
+        raise ValueError(
+            "normalize_features is now part of feature_norm: give --feature-norm l1 for it, or "
+            "--feature-norm none for its opposite (in Python, feature_norm='l1' or 'none')."
+        )
+
+
 def setting_kind(name: str, model: str) -> Any:
     """Return the type of a setting: in `model` if that has it, and otherwise in any other."""
     if name in RUN_SETTINGS:
         return get_args(RUN_SETTINGS[name].type)[0]
+    check_current(name)
     owner = model_with(name, first=[model])
     if owner is None:
         check_option("setting", name, [*settings_of(model), *RUN_SETTINGS])
     return settings_of(owner or model)[name].kind
 
 
-def _is_same(value: Any, default: Any) -> bool:
-    """Compare, but keep True apart from 1, so that a constructor can refuse it."""
-    return value == default and isinstance(value, bool) == isinstance(default, bool)
+@functools.cache
+def _config_class(model: str, constructor: Any) -> Any:
+    own = [(name, each.kind, each.default) for name, each in settings_of(model).items()]
+    return make_dataclass(
+        "Config", own, bases=(Config,), frozen=True, kw_only=True, init=False, repr=False
+    )

@@ -24,6 +24,7 @@ from topo_sheaf.training.progress import EpochBars
 from topo_sheaf.training.report import Report, SplitResult
 from topo_sheaf.training.runs.folder import RunFolder
 from topo_sheaf.training.runs.manifest import Manifest
+from topo_sheaf.training.runs.recognition import Hashes
 from topo_sheaf.training.runs.run import Run
 from topo_sheaf.training.runtime import derive_seed, find_device, seeded
 from topo_sheaf.training.workers import run_tasks
@@ -111,13 +112,13 @@ def run_splits(
         done = distributed.from_first(done) if together else done
         resumed = len(done)
         todo = {position: step for position, step in enumerate(plan) if position not in done}
-        keys = dataset.task.examples.keys() if folder else None
+        hashes = Hashes(dataset.task.examples) if folder else None
         trained = _train_splits(dataset, todo, folder, (jobs, n_threads), progress, callback)
         with closing(trained):
             for position, result in trained:
                 done[position] = result
-                if folder and keys is not None:
-                    folder.save(position, result, keys[dataset.splits[result.split].train])
+                if folder and hashes:
+                    folder.save(position, result, hashes.record(dataset.splits[result.split].train))
         results = tuple(done[position] for position in range(len(plan)))
         seconds = time.perf_counter() - start
         control = Report(dataset, configs[1], results[count:], seconds) if configs[1:] else None

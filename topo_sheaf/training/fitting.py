@@ -122,7 +122,7 @@ def fit(
     >>> history.best.val_score == evaluate(model, dataset, part="val")
     True
     """
-    dataset = _as_dataset(data, settings)
+    dataset = _as_dataset(model, data, settings)
     config = replace(config or FitConfig(), **settings)
     progress = progress and (config.batch_size is None or distributed.process_rank() == 0)
     with EpochBars(config.epochs, progress) as bars:
@@ -195,7 +195,7 @@ def evaluate(
         Another metric than the data set's.
     """
     check_option("part", part, PARTS)
-    dataset = _as_dataset(data, {} if metric is None else {"metric": metric})
+    dataset = _as_dataset(model, data, {} if metric is None else {"metric": metric})
     return score_part(model, dataset.task, dataset.split(split), part, chunk_size)[0]
 
 
@@ -212,11 +212,14 @@ def score_part(
     return task.target.score(outputs, y), task.target.tally(outputs, y)
 
 
-def _as_dataset(data: Any, settings: dict[str, Any]) -> Dataset:
+def _as_dataset(model: nn.Module, data: Any, settings: dict[str, Any]) -> Dataset:
     """Convert `data`, and take the keywords that are for the data set out of `settings`."""
     if isinstance(data, str):
         raise TypeError(f"data must not be a name: use topo_sheaf.load_dataset({data!r}).")
-    return as_dataset(data, **{name: settings.pop(name) for name in OBJECTIVE if name in settings})
+    max_rank = max(1, *(getattr(part, "max_rank", 1) for part in model.modules()))
+    return as_dataset(
+        data, max_rank, **{name: settings.pop(name) for name in OBJECTIVE if name in settings}
+    )
 
 
 class _Training:

@@ -1,5 +1,6 @@
 """Refusing a run that cannot fit in memory, before anything is allocated for it."""
 
+import logging
 import sys
 from pathlib import Path
 
@@ -11,6 +12,10 @@ from topo_sheaf.training.config import Config
 from topo_sheaf.training.models import active_settings, build_for
 from topo_sheaf.training.steps import LARGE_TO_TRAIN
 
+log = logging.getLogger("topo_sheaf")
+
+#: A run that fits, but needs more bytes than this, says so before it starts.
+LARGE = 4 * 10**9
 #: With more outputs for each example than the first, all examples may have the second in all.
 MANY_OUTPUTS, MAX_OUTPUTS = 1000, 2**28
 #: Past these sizes a model may fit in memory, but building it or one epoch looks like a hang.
@@ -20,10 +25,12 @@ _COPIES = 5
 # The least that any model keeps for the backward pass: arrays of hidden features and of maps for
 # each layer, and of outputs. Python and autograd add some bytes for each of a model's modules.
 _STATES, _MAPS, _OUTPUTS, _MODULE_BYTES = 4, 8, 3, 8000
+# Each cell above the edges that a model reads also takes this many numbers, for its incidences.
+_PER_CELL = 340
 
 
-def check_memory(task: Task, config: Config, jobs: int = 1, kept: int = 0) -> None:
-    """Raise a MemoryError if `jobs` trainings, beside `kept` finished models, cannot fit.
+def check_memory(task: Task, config: Config, jobs: int = 1, n_models: int = 0) -> None:
+    """Raise a MemoryError if `n_models` cannot be trained, `jobs` at a time, and held.
 
     The estimate is low, so that a run which fits is not refused.
     """
@@ -34,18 +41,23 @@ def check_memory(task: Task, config: Config, jobs: int = 1, kept: int = 0) -> No
             f"every epoch, but over {MANY_OUTPUTS:,} classes the limit is {MAX_OUTPUTS:,}. Check "
             "that the label is not an id or an amount, or merge the rare classes."
         )
-    n_weights, n_modules = _model_size(task, config)
-    numbers = n_weights * (jobs * _COPIES + max(0, kept - jobs))
+    n_weights, n_modules, top_rank = _model_size(task, config)
+    shape = task.examples.complex.shape[: top_rank + 1]
+    numbers = n_weights * (jobs * _COPIES + max(0, n_models - jobs))
     if torch.device(config.device or "cpu").type == "cpu":
-        numbers += jobs * _activations(task, config)
+        numbers += jobs * _activations(task, config, sum(shape[2:]))
     needed = numbers * torch.get_default_dtype().itemsize + jobs * n_modules * _MODULE_BYTES
     given = {name: size for name, size in active_settings(config).items() if name in MAX_SIZES}
+    cells = f"{' + '.join(f'{count:,}' for count in shape)} cells"
     if needed > (limit := memory_limit()):
         sizes = ", ".join(f"{name}={size:,}" for name, size in given.items())
         remedy = "Make the model smaller"
+        remedy += (
+            ", leave out the cells above the edges with --max-rank 1" if any(shape[2:]) else ""
+        )
         remedy += ", train fewer splits at once with --jobs 1" if jobs > 1 else ""
         raise MemoryError(
-            f"Training a model of {n_weights:,} weights ({sizes}) on this data needs at least "
+            f"Training a model of {n_weights:,} weights ({sizes}) on {cells} needs at least "
             f"{needed / 1e9:,.1f} GB of memory, but there are {limit / 1e9:,.1f} GB. {remedy}, or "
             "use --batch-size or --chunk-size if the graph is large."
         )
@@ -56,24 +68,34 @@ def check_memory(task: Task, config: Config, jobs: int = 1, kept: int = 0) -> No
                 f"{n_weights:,} weights would need over {needed / 1e9:,.1f} GB of memory. Choose "
                 "a smaller one, or build it yourself and train it with topo_sheaf.fit."
             )
+    if needed > LARGE:
+        log.warning(f"Training on {cells} will need at least {needed / 1e9:,.1f} GB of memory.")
 
 
-def _model_size(task: Task, config: Config) -> tuple[int, int]:
-    """Count weights and modules without allocating them, from at most three layers."""
+def _model_size(task: Task, config: Config) -> tuple[int, int, int]:
+    """Return the numbers of weights and modules, and the top rank read, without allocating them.
 
-    def size(n_layers: int) -> tuple[int, int]:
+    A deep model is extrapolated from one of two layers and one of three.
+    """
+
+    def size(n_layers: int) -> tuple[int, int, int]:
         with torch.device("meta"):
-            shallow = config.replace(n_layers=n_layers)
-            model = build_for(shallow, task.blueprint)
-        return sum(weight.numel() for weight in model.parameters()), len([*model.modules()])
+            model = build_for(config.replace(n_layers=n_layers), task.blueprint)
+        parts = list(model.modules())
+        ranks = [getattr(part, "max_rank", 1) for part in parts]
+        return sum(weight.numel() for weight in model.parameters()), len(parts), max(1, *ranks)
 
     if (depth := config.model_settings.get("n_layers", 1)) <= 3:
         return size(depth)
-    (weights, modules), (more_weights, more_modules), rest = size(2), size(3), depth - 2
-    return weights + rest * (more_weights - weights), modules + rest * (more_modules - modules)
+    (weights, modules, rank), (more_weights, more_modules, _), rest = size(2), size(3), depth - 2
+    return (
+        weights + rest * (more_weights - weights),
+        modules + rest * (more_modules - modules),
+        rank,
+    )
 
 
-def _activations(task: Task, config: Config) -> int:
+def _activations(task: Task, config: Config, n_higher: int) -> int:
     """Count the numbers that one step keeps for its backward pass."""
     settings, (n_nodes, n_edges) = active_settings(config), task.examples.complex.shape[:2]
     states, depth = n_nodes * config.hidden_channels, settings.get("n_layers", 1)
@@ -81,7 +103,9 @@ def _activations(task: Task, config: Config) -> int:
     if config.batch_size is not None:  # Only validation sees the whole graph.
         return outputs + 2 * states
     total = _OUTPUTS * outputs + depth * max(_STATES, settings.get("degree") or 0) * states
+    total += _PER_CELL * n_higher
     if config.chunk_size is None and n_edges <= LARGE_TO_TRAIN:
+        total += _STATES * depth * n_higher * config.hidden_channels
         d = settings.get("stalk_dim", 0)
         entries = {"diagonal": d, "orthogonal": d * d, "general": d * d}
         total += _MAPS * depth * n_edges * entries.get(settings.get("maps", ""), 0)

@@ -1,8 +1,10 @@
 """What an epoch does with a model: a training step, and a pass without gradients."""
 
+import inspect
 from collections.abc import Callable, Iterator
-from functools import cached_property
-from typing import Self
+from contextlib import contextmanager
+from functools import cache, cached_property
+from typing import Self, get_args
 
 import torch
 from torch import Tensor, nn
@@ -37,10 +39,26 @@ def model_inputs(model: nn.Module, cx: Complex, x_0: Tensor) -> tuple[object, ..
 
 
 def _takes_domain(model: nn.Module) -> bool:
-    """Tell whether a model is one of ours. A user's subclass may expect matrices."""
-    model = model.model if isinstance(model, WithHead) else model
-    is_ours = type(model).__module__.startswith("topo_sheaf.")
-    return is_ours and isinstance(model, Network)
+    """Tell whether a model takes a complex in place of its matrices.
+
+    A `Network` does, unless a subclass has its own `structure`, or its own `forward` or
+    `hidden_states` without `Complex` in the annotation of the argument after the features.
+    """
+    if isinstance(model, WithHead):
+        return True
+    for own in map(vars, (model, *type(model).__mro__) if isinstance(model, Network) else ()):
+        methods = [own[name] for name in ("forward", "hidden_states") if name in own]
+        if not all(map(_accepts_complex, methods)):
+            return False
+        if "forward" in own or "structure" in own:
+            return "forward" in own
+    return False
+
+
+@cache
+def _accepts_complex(method: Callable[..., object]) -> bool:
+    kinds = [each.annotation for each in inspect.signature(method).parameters.values()]
+    return len(kinds) > 2 and Complex in (kinds[2], *get_args(kinds[2]))
 
 
 def _features(model: nn.Module, x_0: Tensor) -> Tensor:
@@ -125,7 +143,7 @@ class Predictor:
         return _checked(self.model(*self.inputs), self.shape)
 
     def logits(self) -> Tensor:
-        """Act as `whole`, but in chunks if there is a size for them."""
+        """Call the model, in chunks if there is a size for them and in the mode that it is in."""
         with in_chunks(self.chunk_size):
             return self.whole()
 
@@ -143,21 +161,25 @@ class Predictor:
     ) -> Tensor:
         """Return the outputs of `rows`, or of all, in evaluation mode and part by part.
 
-        `compute` gives a part's outputs. The model is left in the mode that it was in.
+        `compute` gives a part's outputs.
         """
+        pieces = []
+        with self.evaluating():
+            for part, wanted in self.examples.parts(rows):
+                outputs = compute(self.on_other(part))
+                pieces.append(
+                    outputs if wanted is None else outputs.index_select(0, wanted.to(self.device))
+                )
+        return pieces[0] if len(pieces) == 1 else torch.cat(pieces)
+
+    @contextmanager
+    def evaluating(self) -> Iterator[None]:
+        """Turn dropout and gradients off and chunks on, and then put each module's mode back."""
         modes = [(module, module.training) for module in self.model.modules()]
         try:
             self.model.eval()
             with torch.no_grad(), in_chunks(self.chunk_size):
-                pieces = []
-                for part, wanted in self.examples.parts(rows):
-                    outputs = compute(self.on_other(part))
-                    pieces.append(
-                        outputs
-                        if wanted is None
-                        else outputs.index_select(0, wanted.to(self.device))
-                    )
-                return pieces[0] if len(pieces) == 1 else torch.cat(pieces)
+                yield
         finally:
             for module, mode in modes:
                 vars(module)["training"] = mode  # Without the cost of Module.__setattr__.

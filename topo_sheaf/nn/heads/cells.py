@@ -1,6 +1,7 @@
 """The head for predictions on edges or higher cells."""
 
 from collections.abc import Mapping
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -27,6 +28,8 @@ class CellHead(nn.Module):
         Whether the model has features on that rank, which the head then reads too.
     dropout : float
         The dropout between the two layers.
+    edge_channels : int
+        For edges, the width of ``cx.x_1``, which the head then reads too.
     """
 
     def __init__(
@@ -36,10 +39,11 @@ class CellHead(nn.Module):
         rank: int,
         own_features: bool = False,
         dropout: float = 0.0,
+        edge_channels: int = 0,
     ) -> None:
         super().__init__()
-        self.rank, self.own_features = rank, own_features
-        hidden = nn.Linear((2 + own_features) * channels, channels)
+        self.rank, self.own_features, self.edge_channels = rank, own_features, edge_channels
+        hidden = nn.Linear((2 + own_features) * channels + edge_channels, channels)
         self.layers = nn.Sequential(
             hidden, nn.ELU(), nn.Dropout(dropout), nn.Linear(channels, out_channels)
         )
@@ -52,6 +56,7 @@ class CellHead(nn.Module):
             moments = averaging(incidence_of(cx, rank, x_0.device), x_0.dtype) @ moments
         mean, squares = moments.chunk(2, 1)
         own = [features[key(self.rank)]] if self.own_features else []
+        own += [cast(Tensor, cx.x_1).to(x_0)] if self.edge_channels else []
         return torch.cat([mean, squares - mean.square(), *own], 1).to(features[key(0)].dtype)
 
     def forward(self, features: Mapping[str, Tensor], cx: Complex) -> Tensor:

@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Self
 
 import torch
-from torch import Tensor
 
 from topo_sheaf._files import (
     CURVES,
@@ -33,6 +32,7 @@ from topo_sheaf.training.models import build_for
 from topo_sheaf.training.report import Report, SplitResult
 from topo_sheaf.training.runs.checkpoints import CheckpointFile
 from topo_sheaf.training.runs.manifest import RUN, Manifest
+from topo_sheaf.training.runs.recognition import TrainedOn
 from topo_sheaf.training.runtime import find_device, seeded
 
 log = logging.getLogger("topo_sheaf")
@@ -103,8 +103,8 @@ class RunFolder:
         """Return where a split keeps its state until it is finished."""
         return CheckpointFile(self.path / f"checkpoint-{self.file(position).name}", self._digest)
 
-    def save(self, position: int, result: SplitResult, trained: Tensor) -> None:
-        """Keep a finished split's weights, its figures, and the keys of what it `trained` on."""
+    def save(self, position: int, result: SplitResult, trained: TrainedOn) -> None:
+        """Keep a finished split's weights, its figures, and hashes of what it `trained` on."""
         figures = {
             "run": self._digest,
             "file": self.file(position).name,
@@ -115,15 +115,19 @@ class RunFolder:
             "target": result.target_state,
         }
         weights = {f"model.{name}": value for name, value in result.model.state_dict().items()}
-        others = {"figures": text_tensor(json.dumps(figures)), "trained": trained}
+        others = {"figures": text_tensor(json.dumps(figures))}
+        others |= {f"trained.{name}": hashes for name, hashes in trained._asdict().items()}
         WEIGHTS.write(self.file(position), weights | others)
         self.checkpoint(position).discard()
 
-    def load(self, position: int, config: Config) -> tuple[SplitResult, Tensor]:
+    def load(self, position: int, config: Config) -> tuple[SplitResult, TrainedOn]:
         """Return what `save` kept, with the model on the CPU in evaluation mode."""
         path, manifest = self.file(position), self.manifest
         tensors = WEIGHTS.read(path)
-        trained = tensors.pop("trained", torch.zeros(0, dtype=torch.int64))  # Not in version 1.
+        stored = [
+            name for name in TrainedOn._fields if f"trained.{name}" in tensors
+        ]  # From version 2.
+        trained = TrainedOn(**{name: tensors.pop(f"trained.{name}") for name in stored})
         with seeded(0, torch.device("cpu")):
             model = build_for(config, manifest.blueprint)
         try:

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import torch
-from torch import Tensor
 
 from topo_sheaf._checks import check_option
 from topo_sheaf._files import METRICS
@@ -19,12 +18,19 @@ from topo_sheaf.data.files import GraphFiles
 from topo_sheaf.data.links import rows_of_pairs
 from topo_sheaf.lifting import lift
 from topo_sheaf.tasks.examples import Examples
-from topo_sheaf.tasks.predictions import Predictions as Predictions
+from topo_sheaf.tasks.predictions import (
+    AmountPredictions,
+    Embeddings,
+    LabelPredictions,
+    Predictions,
+)
 from topo_sheaf.training.config import Config
+from topo_sheaf.training.embedding import embeddings
 from topo_sheaf.training.models import check_suits
 from topo_sheaf.training.report import Report, SplitResult
 from topo_sheaf.training.runs.folder import RunFolder
 from topo_sheaf.training.runs.manifest import Manifest
+from topo_sheaf.training.runs.recognition import Hashes, TrainedOn
 from topo_sheaf.training.runtime import find_device
 from topo_sheaf.training.steps import Predictor
 
@@ -41,8 +47,8 @@ class Run:
         The settings, class names and feature encoding.
     splits : mapping of int to SplitResult
         The model, history and scores of each finished split.
-    trained : mapping of int to torch.Tensor
-        For each of those splits, hashes of the ids and features of the nodes it trained on.
+    trained : mapping of int to TrainedOn
+        For each of those splits, hashes of what it trained on.
 
     Examples
     --------
@@ -53,14 +59,14 @@ class Run:
 
     manifest: Manifest
     splits: Mapping[int, SplitResult]
-    trained: Mapping[int, Tensor]
+    trained: Mapping[int, TrainedOn]
 
     @classmethod
     def of(cls, report: Report, manifest: Manifest | None = None) -> Self:
         """Return the run that `train` has just made, whether or not it was saved."""
         task, splits = report.dataset.task, dict(enumerate(report.splits))
-        keys = task.examples.keys()
-        trained = {index: keys[task.splits[index].train] for index in splits}
+        hashes = Hashes(task.examples)
+        trained = {index: hashes.record(task.splits[index].train) for index in splits}
         return cls(manifest or Manifest.of(report.dataset, report.config), splits, trained)
 
     @property
@@ -78,11 +84,12 @@ class Run:
         chunk_size: int | None = None,
         pairs: Any = None,
         **given: Any,
-    ) -> Any:
+    ) -> Predictions | AmountPredictions | LabelPredictions:
         """Give each example the mean of the predictions of the splits that did not train on it.
 
-        An example counts as one that was trained on if it has the same id and features. If every
-        split trained on it, it gets the mean of them all, and `Predictions.held_out` says so.
+        An example counts as one that was trained on if it has the same id, and the same features
+        or nearly the same graph. If every split trained on it, it gets the mean of them all, and
+        `Predictions.held_out` says so.
 
         Parameters
         ----------
@@ -101,10 +108,6 @@ class Run:
             For a run that predicts links, the pairs of node ids to score.
         **given
             What else the run's kind of task needs to know.
-
-        Returns
-        -------
-        Predictions, AmountPredictions or LabelPredictions
         """
         if split is not None:
             check_option("split", split, self.splits)
@@ -119,8 +122,8 @@ class Run:
         examples = self._examples(source, given)
         size = self.config.chunk_size if chunk_size is None else chunk_size
 
-        keys = examples.keys()
-        unseen = torch.stack([~torch.isin(keys, self.trained[index]) for index in chosen])
+        hashes = Hashes(examples)
+        unseen = torch.stack([~hashes.find(self.trained[index]) for index in chosen])
         held_out = unseen.all(0) if all_splits else unseen.any(0)
         votes = unseen | ~held_out
         total = torch.zeros(())
@@ -129,9 +132,42 @@ class Run:
             outputs = Predictor(result.model.to(where), visible, target.n_outputs, size).finite()
             values = replace(target, state=result.target_state).decode(outputs)
             total = values.cpu().mul_(vote[:, None]).add_(total)
-        id_name = examples.id_names((self.manifest.schema or {}).get("id", "id"))
+        id_name = examples.id_names(self._node_id)
         mean = total.div_(votes.sum(0)[:, None])
         return target.predictions(examples.ids, mean, id_name, None if unseen.all() else held_out)
+
+    def embed(
+        self,
+        data: Any = None,
+        *,
+        rank: int | None = None,
+        split: int | None = None,
+        device: str | None = None,
+        chunk_size: int | None = None,
+        **given: Any,
+    ) -> Embeddings:
+        """Return the last hidden features of one split's model, with a row for each id.
+
+        Different splits' features have different axes, so they are not averaged.
+
+        Parameters
+        ----------
+        data, device, chunk_size, **given
+            As in `predict`.
+        rank : int, optional
+            Embed the nodes (0), the edges (1) or higher cells. By default, the nodes, cells or
+            graphs that the run predicts for.
+        split : int, optional
+            By default the first.
+        """
+        check_option("split", split := min(self.splits) if split is None else split, self.splits)
+        model = self.splits[split].model.to(None if device is None else find_device(device))
+        size = self.config.chunk_size if chunk_size is None else chunk_size
+        return embeddings(model, self._examples(self._read(data), given), rank, self._node_id, size)
+
+    @property
+    def _node_id(self) -> str:
+        return (self.manifest.schema or {}).get("id", "id")
 
     def _examples(self, source: Complex | Dataset, given: Mapping[str, Any]) -> Examples:
         """Check that the models can read `source`, and normalise its features as in training."""

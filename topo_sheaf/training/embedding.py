@@ -1,0 +1,49 @@
+"""The last hidden features of a trained model."""
+
+from typing import Any
+
+from torch import Tensor
+
+from topo_sheaf._checks import check_count
+from topo_sheaf.nn.ranks import key, lift_features
+from topo_sheaf.tasks.cells import cell_id_names
+from topo_sheaf.tasks.examples import Examples
+from topo_sheaf.tasks.predictions import Embeddings
+from topo_sheaf.training.steps import Predictor
+
+
+def embeddings(
+    model: Any, examples: Examples, rank: int | None, node_id: str, chunk_size: int | None
+) -> Embeddings:
+    """Embed the cells of `rank` or, without one, the examples as the model's head reads them.
+
+    If the head gives none, the lowest rank that has features is embedded. A rank on which the
+    model has no features gets the mean of the features of each cell's nodes.
+    """
+    if not hasattr(model, "embed"):
+        raise ValueError(
+            f"{type(model).__name__} has no embeddings: give it a method embed(x_0, cx)."
+        )
+    bound, cx = Predictor(model, examples, None, chunk_size), examples.complex
+    if rank is None and hasattr(getattr(model, "head", None), "embed"):
+        values = bound(None, lambda part: model.head.embed(_hidden(part), part.cx, *part.extra))
+        return Embeddings(examples.ids, values.cpu(), examples.id_names(node_id))
+
+    ranks = getattr(model, "ranks", (0,))
+    rank = min(ranks) if rank is None else rank
+    check_count("rank", rank, least=0)
+    if rank > cx.max_rank or (rank not in ranks and 0 not in ranks):
+        raise ValueError(
+            f"There are no embeddings of rank {rank}: the complex has shape {cx.shape}, and the "
+            f"model has features on the ranks {list(ranks)}. Choose another rank."
+        )
+    with bound.evaluating():
+        features = _hidden(bound)
+        if rank not in ranks:
+            features = lift_features(features[key(0)], cx.skeleton(rank), signed=False)
+    ids = cx.cells(rank) if rank else cx.nodes
+    return Embeddings(ids, features[key(rank)].cpu(), cell_id_names(ids, rank) if rank else node_id)
+
+
+def _hidden(bound: Predictor) -> dict[str, Tensor]:
+    return bound.model.embed(bound.inputs[0], bound.cx)  # type: ignore[operator]
