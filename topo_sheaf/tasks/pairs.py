@@ -48,6 +48,10 @@ class Pairs(Examples):
         check_option("structure", structure, ("none", "degree", "position"))
         if cx.x_0 is None and structure == "none":
             raise ValueError("The graph has no node features: choose structure degree or position.")
+        x_0 = cx.x_0  # Converted here once, or the model's input would be in every epoch.
+        if x_0 is not None and not x_0.is_sparse:
+            is_sparse = x_0.count_nonzero() <= SPARSE_DENSITY * x_0.numel()
+            cx = cx.replace(x_0=x_0.detach().to_sparse()) if is_sparse else cx
         self.complex, self.pairs, self.structure = cx, pairs, structure
         has_positions = structure == "position"
         self._hashes = structural.id_hashes(list(map(str, cx.nodes))) if has_positions else None
