@@ -217,3 +217,13 @@ def test_a_mesh_follows_its_edges_and_its_face():
         ts.lift(mesh.subgraph(torch.tensor([4, 3, 1, 0])))
     with pytest.raises(ValueError, match="Transpose"):
         ts.lift(Data(face=torch.tensor(TUBE), num_nodes=6))
+
+
+@pytest.mark.parametrize("change", ["link split", "permutation"])
+def test_a_users_own_features_on_cells_are_not_left_stale(change):
+    cx = ts.lift(graph(), edge_x=False)
+    data = ComplexData.from_complex(cx, x_1=torch.ones(cx.shape[1]), x_2=torch.ones(cx.shape[2]))
+    assert len(Batch.from_data_list([data, data]).x_2) == 2 * cx.shape[2]
+    for name in ("x_1", "x_2"):
+        with pytest.raises(ValueError, match=f"changed since {name} was set"):
+            getattr(CHANGES[change](data), name)

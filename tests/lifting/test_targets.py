@@ -70,7 +70,8 @@ SOURCES = {
 def test_amounts_and_rows_stay(kind, source):
     cx = SOURCES[source](TARGETS[kind])
     assert cx.class_names is None
-    assert_close(cx.y, torch.tensor(TARGETS[kind]), equal_nan=True)
+    assert_close(cx.y, torch.tensor(TARGETS[kind]), equal_nan=True, check_dtype=False)
+    assert cx.y.is_floating_point() == torch.tensor(TARGETS[kind]).is_floating_point()
 
 
 @pytest.mark.parametrize(
@@ -83,7 +84,7 @@ def test_amounts_and_rows_stay(kind, source):
     ],
 )
 def test_missing_amounts_are_nan(y, expected):
-    assert_close(from_edges([], 4, y=y).y, torch.tensor(expected), equal_nan=True)
+    assert_close(from_edges([], 4, y=y).y, torch.tensor(expected).double(), equal_nan=True)
 
 
 @pytest.mark.parametrize(
@@ -114,3 +115,8 @@ def test_lists_of_labels_are_no_classes(y):
 def test_amounts_need_a_row_for_each_node():
     with pytest.raises(ValueError, match="each of the 4 nodes"):
         from_edges([], 4, y=[0.5, 1.5])
+
+
+def test_amounts_keep_their_precision():
+    y = [1e9 + 0.5, 1e9 + 1.5, 1e39, 1e-50]
+    assert from_edges([], 4, y=y).y.tolist() == from_edges([], 4, y=np.array(y)).y.tolist() == y

@@ -33,8 +33,10 @@ def print_report(report: Report) -> None:
 
     console, dataset, metric = _console(), report.dataset, report.metric
     nodes, edges = dataset.complex.shape[:2]
+    count = len(dataset.complex.part_sizes)
+    graphs = f"{count:,} graphs, " if dataset.task.examples.kind == "graph" else ""
     console.print(
-        f"{dataset.name}: {nodes:,} nodes, {edges:,} edges, {dataset.task.target} "
+        f"{dataset.name}: {graphs}{nodes:,} nodes, {edges:,} edges, {dataset.task.target} "
         f"({report.seconds:.1f} s)"
     )
     console.print(table)

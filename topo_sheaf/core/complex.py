@@ -61,6 +61,8 @@ class Complex(Neighbourhoods):
         Where its tensors and matrices are.
     part_sizes : tuple of int
         The number of nodes of each complex that it joins: one number, unless it is a batch.
+    part_ids : list or None
+        The name of each of those complexes, if they have names.
 
     Examples
     --------
@@ -87,6 +89,7 @@ class Complex(Neighbourhoods):
         self._memos = [Memo() for _ in structure.shape]
         self.device = torch.device("cpu")
         self.part_sizes = structure.shape[:1]
+        self.part_ids: list[Hashable] | None = None
         self.x_0: Tensor | None = None
         self.x_1: Tensor | None = None
         self.x_1_names: list[str] | None = None
@@ -236,6 +239,7 @@ class Complex(Neighbourhoods):
         if nodes is not None:
             result.x_0, result.y = _take(self.x_0, nodes), _take(self.y, nodes)
             result._labels, result.part_sizes = range(len(nodes)), (len(nodes),)
+            result.part_ids = None
             result.__dict__ = result.__getstate__()
         return result
 

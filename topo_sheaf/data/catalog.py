@@ -49,6 +49,11 @@ PUBLISHED = {
     "roads_barcelona": "published_flows:roads",
     "roads_chicago": "published_flows:roads",
     "roads_winnipeg": "published_flows:roads",
+    "mutag": "published_sets:mutag",
+    "proteins": "published_sets:tagged_graphs",
+    "nci1": "published_sets:tagged_graphs",
+    "imdb_binary": "published_sets:tagged_graphs",
+    "surfaces": "published_sets:surfaces",
 }
 
 

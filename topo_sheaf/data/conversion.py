@@ -7,8 +7,10 @@ from topo_sheaf.core.complex import Complex
 from topo_sheaf.data.catalog import load_dataset
 from topo_sheaf.data.dataset import Dataset
 from topo_sheaf.data.files import Files
+from topo_sheaf.data.graph_set import GraphSet
 from topo_sheaf.data.links import LinkDataset, as_links
 from topo_sheaf.lifting import lift
+from topo_sheaf.lifting.sets import is_set
 from topo_sheaf.tasks.splits import PARTS, Split
 
 #: The fields of `Dataset` that `fit`, `evaluate`, `train` and `tune` also take as keywords.
@@ -16,7 +18,7 @@ OBJECTIVE = ("loss", "metric", "class_weight")
 
 
 def as_dataset(data: Any, max_rank: int = 1, task: str | None = None, **objective: Any) -> Dataset:
-    """Return a `Dataset` for a name, files, a complex or PyG's ``Data``, or the one given.
+    """Return a `Dataset` for a name, files, a complex, PyG's ``Data`` or a set of graphs.
 
     `max_rank` is for data that is not lifted yet. `task` replaces the kind of target that the
     labels suggest, and `objective` the fields in `OBJECTIVE`.
@@ -27,6 +29,10 @@ def as_dataset(data: Any, max_rank: int = 1, task: str | None = None, **objectiv
         data = read_dataset(replace(data, task=task or data.task), max_rank)
     elif isinstance(data, str):
         data = load_dataset(data, max_rank)
+    elif is_set(data):
+        if task == "link":
+            raise ValueError("Links are predicted on one graph: join the set into one first.")
+        return GraphSet.of(data, max_rank=max_rank, target=task, **objective)
     elif task == "link" and (isinstance(data, Complex) or is_pyg_graph(data)):
         return LinkDataset(data if isinstance(data, Complex) else lift(data, max_rank), **objective)
     elif isinstance(data, Complex):
@@ -35,8 +41,8 @@ def as_dataset(data: Any, max_rank: int = 1, task: str | None = None, **objectiv
         return Dataset(lift(data, max_rank), _masked_splits(data), target=task, **objective)
     if not isinstance(data, Dataset):
         raise TypeError(
-            f"data must be a Dataset, a Complex or PyG's Data, but got {type(data).__name__}. "
-            "Make one with topo_sheaf.load_dataset or topo_sheaf.lift."
+            f"data must be a Dataset, a Complex, PyG's Data or a set of graphs, but got "
+            f"{type(data).__name__}. Make one with topo_sheaf.load_dataset or topo_sheaf.lift."
         )
     if task == "link":
         return as_links(data, **objective)

@@ -1,7 +1,6 @@
 """The read-out for predictions on whole complexes."""
 
 from collections.abc import Mapping
-from typing import Literal, get_args
 
 import torch
 from torch import Tensor
@@ -9,9 +8,7 @@ from torch import Tensor
 from topo_sheaf._checks import check_option
 from topo_sheaf.core.complex import Complex
 from topo_sheaf.interop.features import read_features
-
-Pool = Literal["mean", "sum", "max"]
-POOLS = get_args(Pool)
+from topo_sheaf.nn.heads.graphs import POOLS, Pool, pool_rank
 
 
 def pool_cells(
@@ -43,16 +40,6 @@ def pool_cells(
     tensor([[2., 7.]])
     """
     check_option("pool", pool, POOLS)
-    pooled = []
-    for rank, x in sorted(read_features(features, cx).items()):
-        x = x.abs() if signed and rank else x
-        batch, count = cx.batch(rank).to(x.device), len(cx.part_sizes)
-        sizes = batch.bincount(minlength=count)[:, None]
-        if pool == "max":
-            start = x.new_full((count, x.shape[1]), -torch.inf)
-            largest = start.scatter_reduce(0, batch[:, None].expand_as(x), x, "amax")
-            pooled.append(largest.masked_fill(sizes == 0, 0))
-        else:
-            sums = x.new_zeros(count, x.shape[1]).index_add(0, batch, x)
-            pooled.append(sums if pool == "sum" else sums / sizes.clamp(min=1))
+    ranked = sorted(read_features(features, cx).items())
+    pooled = [pool_rank(x.abs() if signed and k else x, cx, k, pool) for k, x in ranked]
     return torch.cat(pooled, dim=1)

@@ -1,5 +1,6 @@
 from .chunks import in_chunks as in_chunks
 from .heads.cells import CellHead as CellHead
+from .heads.graphs import GraphHead as GraphHead
 from .heads.pairs import PairHead as PairHead
 from .heads.with_head import WithHead as WithHead
 from .layers.attention import SheafAttentionLayer as SheafAttentionLayer

@@ -133,3 +133,32 @@ def stratified_splits(
         return Split(*map(np.concatenate, zip(*pieces, strict=True)))
 
     return tuple(map(draw, range(count)))
+
+
+def kfold_splits(y: Tensor, count: int = 10, *, seed: int = 0) -> tuple[Split, ...]:
+    """Divide every class evenly into folds, for cross-validation.
+
+    Split i tests on fold i, validates on the next fold, and trains on the others. So each example
+    is tested once, and no epoch is chosen on the examples that it is scored on.
+
+    Parameters
+    ----------
+    y : Tensor, shape (n_examples,)
+        Class numbers. Examples marked -1 are left out.
+    count : int
+        The number of folds, and of splits: at least 3.
+    seed : int
+
+    Examples
+    --------
+    >>> kfold_splits(torch.arange(20) % 2, count=5)[0]
+    Split(train: 12, val: 4, test: 4)
+    """
+    check_count("The number of folds", count, least=3)
+    labels = to_numpy(y)
+    rows = np.random.default_rng(seed).permutation(np.flatnonzero(labels >= 0))
+    if len(rows) < count:
+        raise ValueError(f"{len(rows)} labelled examples cannot fill {count} folds: use fewer.")
+    rows, folds = rows[labels[rows].argsort(kind="stable")], np.arange(len(rows)) % count
+    turns = ((folds - fold) % count for fold in range(count))
+    return tuple(Split(rows[turn > 1], rows[turn == 1], rows[turn == 0]) for turn in turns)

@@ -16,6 +16,7 @@ from topo_sheaf.tasks.target import Target
 EXAMPLES = {
     "node": "topo_sheaf.tasks.nodes:Nodes",
     "cell": "topo_sheaf.tasks.cells:Cells",
+    "graph": "topo_sheaf.tasks.graphs:Graphs",
     "flow": "topo_sheaf.tasks.flows:Flows",
     "shared flow": "topo_sheaf.tasks.shared_flows:SharedFlows",
     "edge flow": "topo_sheaf.tasks.partial_flows:PartialFlow",

@@ -40,7 +40,7 @@ class FitConfig:
     ] = "score"
     seed: Annotated[int, "Seed of the initial weights and of dropout."] = 0
     device: Annotated[str | None, "Where to train, such as cpu or cuda:0."] = None
-    batch_size: Annotated[int | None, "Take a step for this many nodes, on subgraphs."] = None
+    batch_size: Annotated[int | None, "Take a step for this many nodes or graphs."] = None
     neighbours: Annotated[
         tuple[int, ...], "Most edges that a node of a subgraph takes, for each hop."
     ] = (10, 5, 2)
@@ -93,6 +93,15 @@ class Config(FitConfig):
     ] = None
     splits: Annotated[int | None, "Train on this many splits, if not on all."] = None
     max_rank: Annotated[int, "Top rank of the complex."] = 1
+    max_ring: Annotated[int | None, "Make rings of up to this many nodes the cells of rank 2."] = (
+        None
+    )
+    folds: Annotated[int | None, "Cross-validate on this many folds, in place of the splits."] = (
+        None
+    )
+    pool: Annotated[
+        Literal["sum", "mean", "max"] | None, "How the cells of a whole graph are pooled."
+    ] = None
     feature_norm: Annotated[
         Literal["none", "l1", "l2"], "Scale each node's features to unit L1 or L2 norm."
     ] = "none"
@@ -132,6 +141,10 @@ class Config(FitConfig):
             "task", self.task, (None, *get_args(get_args(setting_kind("task", self.model))[0]))
         )
         check_count("max_rank", self.max_rank)
+        check_option("pool", self.pool, (None, "sum", "mean", "max"))
+        for name in ("max_ring", "folds"):
+            if getattr(self, name) is not None:
+                check_count(name, getattr(self, name), least=3)
         if self.splits is not None:
             check_count("splits", self.splits)
         for name in vars(self).keys() & {"hidden_channels", "n_layers", "stalk_dim"}:

@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Generator, Mapping
 from contextlib import closing, nullcontext
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -14,6 +15,8 @@ from topo_sheaf.data.catalog import dataset_names
 from topo_sheaf.data.conversion import OBJECTIVE, as_dataset
 from topo_sheaf.data.dataset import Dataset
 from topo_sheaf.data.files import Files
+from topo_sheaf.lifting import lift
+from topo_sheaf.tasks.splits import kfold_splits
 from topo_sheaf.training import distributed
 from topo_sheaf.training.config import Config
 from topo_sheaf.training.fitting import Callback, Checkpoint, History, fit_task, score_part
@@ -163,6 +166,13 @@ def _loaded(data: Any, config: Config, objective: Mapping[str, Any]) -> Dataset:
 def prepare(data: Any, config: Config) -> Dataset:
     """Load a data set if it is given by name or in files, and treat it as `config` says."""
     dataset = _loaded(data, config, {})
+    if config.pool is not None and dataset.task.examples.kind != "graph":
+        raise ValueError(f"{dataset.name} has no target for each graph: leave out pool.")
+    if config.max_ring not in (None, dataset.complex.max_ring):
+        dataset = replace(dataset, complex=lift(dataset.complex, max_ring=config.max_ring))
+    if config.folds is not None:
+        strata = dataset.task.target.strata(dataset.y)
+        dataset = replace(dataset, splits=kfold_splits(strata, config.folds))
     return dataset if config.feature_norm == "none" else dataset.normalized(config.feature_norm)
 
 

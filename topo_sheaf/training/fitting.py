@@ -123,7 +123,7 @@ def fit(
     True
     """
     dataset = _as_dataset(model, data, settings)
-    config = replace(config or FitConfig(), **settings)
+    config = replace(config or FitConfig(batch_size=dataset.task.examples.batch_size), **settings)
     progress = progress and (config.batch_size is None or distributed.process_rank() == 0)
     with EpochBars(config.epochs, progress) as bars:
 

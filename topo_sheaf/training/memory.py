@@ -100,8 +100,8 @@ def _activations(task: Task, config: Config, n_higher: int) -> int:
     settings, (n_nodes, n_edges) = active_settings(config), task.examples.complex.shape[:2]
     states, depth = n_nodes * config.hidden_channels, settings.get("n_layers", 1)
     outputs = len(task.examples) * task.target.n_outputs
-    if config.batch_size is not None:  # Only validation sees the whole graph.
-        return outputs + 2 * states
+    if config.batch_size is not None:  # Only validation sees a whole graph.
+        return outputs + 2 * states // len(task.examples.complex.part_sizes)
     total = _OUTPUTS * outputs + depth * max(_STATES, settings.get("degree") or 0) * states
     total += _PER_CELL * n_higher
     if config.chunk_size is None and n_edges <= LARGE_TO_TRAIN:

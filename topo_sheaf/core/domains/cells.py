@@ -88,6 +88,14 @@ class Cells(ABC):
     def induced(self, is_chosen: Mask) -> Self:
         """Return the chosen nodes and the cells among them, renumbered in the same order."""
 
+    @abstractmethod
+    def take_parts(self, rows: Sequence[Integers], shifts: Integers, counts: Integers) -> Self:
+        """Return some of the domains that this one is a union of, side by side.
+
+        `rows` lists their cells of each rank. `counts` and `shifts`, of shape (n_parts, n_ranks),
+        hold how many cells each part has, and by how much their rows change.
+        """
+
     @classmethod
     @abstractmethod
     def disjoint_union(cls, parts: Sequence[Self]) -> Self:

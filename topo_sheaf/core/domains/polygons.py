@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from topo_sheaf.core.domains.attributes import LabelledNodes, edge_weights
-from topo_sheaf.core.domains.cell_list import CellList, Integers, Mask
+from topo_sheaf.core.domains.cell_list import CellList, Integers, Mask, ranges
 from topo_sheaf.core.domains.cells import Boundary, Cell, Cells
 from topo_sheaf.core.domains.edge_lists import Weights
 from topo_sheaf.core.domains.saved_arrays import SavedArrays, require
@@ -98,6 +98,17 @@ class Polygons(Cells):
         cycles = list(enumerate(self.nodes_of(2)))[::-1]
         rotated = {_least_rotation(cycle): row for row, cycle in cycles}
         return rotated | {tuple(cycle): row for row, cycle in cycles}
+
+    def take_parts(self, rows: Sequence[Integers], shifts: Integers, counts: Integers) -> Self:
+        """Return some of the complexes that this one is a union of, side by side."""
+        cycles = self.cycles
+        if len(rows) > 2:
+            sizes = cycles.sizes[rows[2]]
+            corners = cycles.corners[ranges(self._sides.starts[rows[2]], sizes)]
+            cycles = CellList(corners + shifts[:, 0].repeat(counts[:, 2]).repeat(sizes), sizes)
+        return self.on_graph(
+            self._graph.take_parts(rows[:2], shifts, counts), cycles, len(rows) - 1
+        )
 
     @classmethod
     def disjoint_union(cls, parts: Sequence[Self]) -> Self:

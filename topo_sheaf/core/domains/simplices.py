@@ -161,6 +161,16 @@ class Simplices(Cells):
             self._faces[rank] = faces
         return self._faces[rank]
 
+    def take_parts(self, rows: Sequence[Integers], shifts: Integers, counts: Integers) -> Self:
+        """Return some of the complexes that this one is a union of, side by side."""
+        n_nodes = len(rows[0])
+        keys = [np.arange(n_nodes, dtype=np.int64)]
+        for rank in range(1, len(rows)):
+            first, last = np.divmod(self.keys[rank][rows[rank]], max(self.shape[0], 1))
+            moves = shifts[:, rank - 1] * n_nodes + shifts[:, 0]
+            keys.append(first * n_nodes + last + moves.repeat(counts[:, rank]))
+        return type(self)(keys)
+
     @classmethod
     def disjoint_union(cls, parts: Sequence[Self]) -> Self:
         """Put complexes that have equally many ranks side by side."""

@@ -18,12 +18,12 @@ _NUMBERS = (Real, Decimal)
 def as_targets(y: Any, n_nodes: int) -> tuple[Tensor, list[Hashable] | None]:
     """Return a target for each node, and the names of the classes if the targets are classes.
 
-    Floats are amounts, unless they are plainly class numbers. They stay as they are, and so do
-    rows of several numbers, such as multi-hot rows; a missing one becomes NaN. Anything else is
-    a class label, and is numbered by `as_classes`.
+    Floats are amounts, unless they are plainly class numbers. They stay as they are, in their own
+    precision, and so do rows of several numbers, such as multi-hot rows; a missing one becomes NaN.
+    Anything else is a class label, and is numbered by `as_classes`.
 
     >>> as_targets([2.5, None, 4], 3)
-    (tensor([2.5000,    nan, 4.0000]), None)
+    (tensor([2.5000,    nan, 4.0000], dtype=torch.float64), None)
     >>> as_targets([1.0, None, 0.0], 3)
     (tensor([ 1, -1,  0]), [0.0, 1.0])
     """
@@ -40,8 +40,7 @@ def as_targets(y: Any, n_nodes: int) -> tuple[Tensor, list[Hashable] | None]:
         )
     if isinstance(y, Tensor):
         return y, None
-    dtype = torch.get_default_dtype() if values.dtype.kind == "f" else None
-    return torch.tensor(np.ascontiguousarray(values), dtype=dtype), None
+    return torch.tensor(np.ascontiguousarray(values)), None
 
 
 def is_numeric_target(values: NDArray[Any]) -> bool:

@@ -17,6 +17,7 @@ from topo_sheaf.interop.pyg.stored_cells import Recipe, Source, StoredCells, fla
 from topo_sheaf.lifting.pyg_graphs import is_mesh, read_faces, with_edge_attributes
 from topo_sheaf.linalg.cache import memo_of
 
+_FEATURES_NAME = re.compile(r"x_[1-9]\d*")
 _BATCH_NAME = re.compile(r"batch_(\d+)")
 
 
@@ -165,6 +166,16 @@ class ComplexData(Data):
             )
         return torch.as_tensor(values)
 
+    def _check_follows_cells(self, key: str) -> None:
+        """Raise if a user's own features on cells are of cells that have since changed."""
+        count = self.bare_complex().structure.count(int(key.removeprefix("x_")))
+        if len(self._store[key]) != count or (self.lifted_id.diff() < 0).any():
+            raise ValueError(
+                f"The cells have changed since {key} was set, and PyG does not filter it. "
+                "Keep edge features in edge_attr, which follows the edges, or make the data anew "
+                f"with ComplexData.from_complex(data.complex, {key}=...)."
+            )
+
     def _is_derived(self, key: str) -> bool:
         """Tell whether an attribute is computed from the present graph each time it is read."""
         if key == "x_1":
@@ -172,6 +183,8 @@ class ComplexData(Data):
         return bool(_BATCH_NAME.fullmatch(key)) and key not in self._store
 
     def __getattr__(self, key: str) -> Any:
+        if _FEATURES_NAME.fullmatch(key) and key in self._store and "lifted" in self._store:
+            self._check_follows_cells(key)
         if not self._is_derived(key):
             return super().__getattr__(key)
         if key != "x_1":
@@ -181,7 +194,9 @@ class ComplexData(Data):
         return EdgeMerger(edge_index, self.bare_complex()).attributes(values)
 
     def __getitem__(self, key: str) -> Any:
-        return getattr(self, key) if key == "x_1" else super().__getitem__(key)
+        return (
+            getattr(self, key) if _FEATURES_NAME.fullmatch(str(key)) else super().__getitem__(key)
+        )
 
     def __inc__(self, key: str, value: Any, *args: Any, **kwargs: Any) -> Any:
         if key == "lifted_id":

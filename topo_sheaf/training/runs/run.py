@@ -17,6 +17,7 @@ from topo_sheaf.data.dataset import Dataset
 from topo_sheaf.data.files import GraphFiles
 from topo_sheaf.data.links import rows_of_pairs
 from topo_sheaf.lifting import lift
+from topo_sheaf.lifting.sets import is_set, lift_set
 from topo_sheaf.tasks.examples import Examples
 from topo_sheaf.tasks.predictions import (
     AmountPredictions,
@@ -172,13 +173,16 @@ class Run:
     def _examples(self, source: Complex | Dataset, given: Mapping[str, Any]) -> Examples:
         """Check that the models can read `source`, and normalise its features as in training."""
         kind, settings = self.manifest.blueprint.examples, self.manifest.blueprint.settings
+        cx = source.complex if isinstance(source, Dataset) else source
+        if self.config.max_ring not in (None, cx.max_ring):
+            cx = lift(cx, max_ring=self.config.max_ring)
+            source = replace(source, complex=cx) if isinstance(source, Dataset) else cx
         own = source.task.examples if isinstance(source, Dataset) else None
         if own is not None:
             check_suits(self.config.model, own, "The data")
         if isinstance(own, kind) and own.settings == settings and not given:
             examples = own
         else:
-            cx = source.complex if isinstance(source, Dataset) else source
             examples = kind.rebuild(cx, settings, **{**(own.given if own else {}), **given})
         if (width := examples.features.shape[-1]) != self.manifest.in_channels:
             raise ValueError(
@@ -200,6 +204,8 @@ class Run:
             return data
         if is_pyg_graph(data):
             return lift(data, max_rank)
+        if is_set(data):
+            return lift_set(data, max_rank)[0]
         if not isinstance(data, str | None):
             return as_dataset(data, max_rank)
         name = self.manifest.dataset if data is None else data
