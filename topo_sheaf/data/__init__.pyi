@@ -2,7 +2,6 @@ from .catalog import dataset_names as dataset_names
 from .catalog import load_dataset as load_dataset
 from .dataset import Dataset as Dataset
 from .dataset import Split as Split
-from .dataset import kfold_splits as kfold_splits
 from .dataset import stratified_splits as stratified_splits
 from .download import data_folder as data_folder
 from .files import Files as Files
@@ -11,5 +10,6 @@ from .files.reading import read_dataset as read_dataset
 from .flows import FlowDataset as FlowDataset
 from .flows import PartialFlowDataset as PartialFlowDataset
 from .graph_set import GraphSet as GraphSet
+from .graph_set import kfold_splits as kfold_splits
 from .links import LinkDataset as LinkDataset
 from .links import edge_splits as edge_splits

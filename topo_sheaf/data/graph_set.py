@@ -13,6 +13,7 @@ from topo_sheaf.lifting.sets import is_set, lift_set, members
 from topo_sheaf.tasks.examples import Examples
 from topo_sheaf.tasks.graphs import Graphs
 from topo_sheaf.tasks.splits import Split
+from topo_sheaf.tasks.splits import kfold_splits as kfold_splits
 
 
 @dataclass(frozen=True, eq=False, repr=False)
