@@ -17,7 +17,7 @@ from tests.data.files.ring import (
 )
 from topo_sheaf.cli import main
 from topo_sheaf.data import Files, GraphFiles, read_dataset
-from topo_sheaf.training import train
+from topo_sheaf.training import load_run, train
 
 NAN = float("nan")
 
@@ -143,6 +143,35 @@ def graph_set(count=24):
 def set_files(folder, kind=Files, tables=None, **options):
     saved = {k: save(folder, f"{k}.csv", text) for k, text in (tables or graph_set()).items()}
     return kind(**saved, **options)
+
+
+def test_a_set_of_graphs_is_trained_on_and_predicted_by_id(tmp_path):
+    given = set_files(tmp_path, label="size")
+    report = train(given, epochs=40, splits=1, out=tmp_path / "run")
+    summary = report.dataset.read
+    assert (summary.n_graphs, summary.n_nodes, summary.examples) == (24, 142, "graphs")
+    assert any("'shape'" in note and "not used" in note for note in summary.notes)
+    assert_rows(report.dataset, [[4.5], [5.5]])
+
+    run = load_run(tmp_path / "run")
+    whole = run.predict(GraphFiles(given.edges, given.nodes, graphs=given.graphs))
+    fewer = graph_set(3)
+    del fewer["graphs"]
+    part = run.predict(set_files(tmp_path, GraphFiles, fewer))
+    assert (list(whole.ids), list(part.ids)) == ([f"g{g}" for g in range(24)], ["g0", "g1", "g2"])
+    torch.testing.assert_close(part.values, whole.values[:3])
+
+
+def test_a_set_needs_no_node_table_and_its_label_is_no_feature_of_the_nodes(tmp_path):
+    tables = graph_set()
+    tables["nodes"] = "".join(
+        f"{line},{'kind' if 'atom' in line else int(line.split(',')[0][1:]) % 2}\n"
+        for line in tables["nodes"].splitlines()
+    )
+    assert read_dataset(set_files(tmp_path, tables=tables, label="shape")).read.features == ["atom"]
+    del tables["nodes"]
+    dataset = read_dataset(set_files(tmp_path, tables=tables, label="shape"))
+    assert (dataset.read.features, dataset.y.tolist()) == ([], [0, 1] * 12)
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,6 @@
 """A data set from a user's files. The table that holds the labels decides what is predicted."""
 
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,8 +19,8 @@ from topo_sheaf.data.files.schema import Schema
 from topo_sheaf.data.files.sources import Headings
 from topo_sheaf.data.files.split_columns import complete_split
 from topo_sheaf.data.files.tables import Table
+from topo_sheaf.data.graph_set import GraphSet
 from topo_sheaf.data.links import LinkDataset
-from topo_sheaf.tasks.splits import PARTS
 
 
 def read_dataset(files: GraphFiles, max_rank: int = 1) -> Dataset:
@@ -59,11 +58,9 @@ def read_dataset(files: GraphFiles, max_rank: int = 1) -> Dataset:
     schema = schema.with_structure("none" if rows.targets is None else structure, cx)
     dataset = _dataset(schema.encode(cx, tables), tables, rows, files, schema, structure)
 
-    summary, sources = tables.summary, list(rows.splits) or ["random draws"] * len(dataset.splits)
-    summary.structure = structure
-    for source, split in zip(sources, dataset.splits, strict=True):
-        summary.splits.append({"from": source} | {p: len(getattr(split, p)) for p in PARTS})
-    summary.log()
+    tables.summary.structure = structure
+    tables.summary.set_splits(dataset.splits, list(rows.splits) or ["random draws"])
+    tables.summary.log()
     return dataset
 
 
@@ -104,9 +101,14 @@ def _fit_schema(tables: GraphTables, rows: LabelledRows, files: Files) -> tuple[
     if named and not edge_columns:
         reasons = {summary.unused_columns[edges.names[column]] for column in named}
         raise ValueError(f"{edges.origin}: no --edge-features can be used ({'; '.join(reasons)}).")
-    usual = "degree" if files.graphs is not None else "position"
-    structure = files.structure or ("none" if columns else usual)
-    if structure == "none" and not columns:
+    is_set = files.graphs is not None
+    structure = files.structure or ("none" if columns else "degree" if is_set else "position")
+    if rows.kind == "graphs" and not (columns or files.structure):
+        structure = "none"
+        summary.notes.append("The nodes have no features, so the task makes some from the edges.")
+    elif structure == "position" and is_set:
+        raise ValueError("Positions hold in one graph only: for a set, choose --structure degree.")
+    elif structure == "none" and not columns:
         raise ValueError(f"{tables.nodes.origin} has no features: leave out --structure none.")
     schema = Schema(
         columns,
@@ -118,7 +120,8 @@ def _fit_schema(tables: GraphTables, rows: LabelledRows, files: Files) -> tuple[
         decimal=files.decimal,
         relative_weights=summary.weight is not None,
         edge_columns=edge_columns,
-        is_set=files.graphs is not None,
+        is_set=is_set,
+        per_graph=rows.kind == "graphs",
     )
     return schema, structure
 
@@ -148,12 +151,9 @@ def _dataset(
     common |= {"labels": y, "names": names, "target": rows.targets.task}
     if rows.kind == "nodes":
         cx = cx.replace(y=y, class_names=names if y.ndim == 1 else None)
-    make = partial(Dataset, rank=int(rows.kind == "edges"))
-    if rows.kind == "graphs":
-        from topo_sheaf.data import GraphSet
-
-        make = partial(GraphSet, graph_of=tables.graph_of, ids=tables.graph_ids)
     try:
-        return make(cx, **common)
+        if rows.kind == "graphs":
+            return GraphSet(cx, **common)
+        return Dataset(cx, rank=int(rows.kind == "edges"), **common)
     except ValueError as error:
         raise ValueError(f"{rows.origin}, column {summary.label[0]!r}: {error}") from None

@@ -18,6 +18,7 @@ from topo_sheaf.data.files.options import GraphFiles
 from topo_sheaf.data.files.sources import Headings
 from topo_sheaf.data.files.tables import name_key
 from topo_sheaf.lifting import structural
+from topo_sheaf.lifting.sets import with_parts
 from topo_sheaf.linalg.sparse import SPARSE_DENSITY
 
 #: Positions hold on a graph that shares this much of its edges with the one trained on.
@@ -48,8 +49,8 @@ class Schema:
         Whether each graph's weights are divided by their median, so that their unit is immaterial.
     edge_columns : sequence of Number or Category
         The features from the edge table.
-    is_set : bool
-        Whether the tables hold many graphs.
+    is_set, per_graph : bool
+        Whether the tables hold many graphs, and whether each of those gets one prediction.
     """
 
     columns: Sequence[Column]
@@ -64,6 +65,7 @@ class Schema:
     relative_weights: bool = False
     edge_columns: Sequence[Column] = ()
     is_set: bool = False
+    per_graph: bool = False
 
     def to_dict(self) -> dict[str, Any]:
         """Return the schema as JSON's dicts and lists."""
@@ -107,10 +109,6 @@ class Schema:
 
     def read(self, files: GraphFiles, max_rank: int) -> Complex:
         """Read a graph, and give it the features that this schema describes."""
-        return self.read_with_tables(files, max_rank)[0]
-
-    def read_with_tables(self, files: GraphFiles, max_rank: int) -> tuple[Complex, GraphTables]:
-        """Return the graph as `read` does, and the tables that it was made from."""
         if self.weight is None and files.weight is not None:
             raise ValueError("The run was trained without edge weights: leave out --weight.")
         if files.graphs is not None and not self.is_set:
@@ -134,10 +132,14 @@ class Schema:
         others = nodes.without({nodes.require(name, "") for name in summary.features})
         summary.unused_columns |= dict.fromkeys(others.names, "no features of the run")
         summary.log()
-        return cx, tables
+        return cx
 
     def encode(self, cx: Complex, tables: GraphTables) -> Complex:
         """Return `cx` with features from the tables and from its edges."""
+        cx = self._with_features(cx, tables)
+        return with_parts(cx, tables.graph_of, tables.graph_ids) if self.per_graph else cx
+
+    def _with_features(self, cx: Complex, tables: GraphTables) -> Complex:
         summary = tables.summary
         summary.n_nodes, summary.n_edges, *summary.n_higher_cells = cx.shape
         summary.features = [column.name for column in self.columns]

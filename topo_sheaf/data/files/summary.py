@@ -1,10 +1,15 @@
 """What was read from a user's files, and what was left out."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from itertools import cycle
+from typing import TYPE_CHECKING, Any
 
 from topo_sheaf.data.files.tables import listing
+
+if TYPE_CHECKING:
+    from topo_sheaf.tasks.splits import Split
 
 
 @dataclass
@@ -66,6 +71,18 @@ class Summary:
     def origin(self) -> str:
         """The files, as messages call them."""
         return " and ".join(dict.fromkeys(self.files.values()))
+
+    def set_splits(self, splits: Sequence["Split"], sources: Sequence[str]) -> None:
+        """Record the sizes of the splits, and the source of each, or of them all."""
+        self.splits = [
+            {
+                "from": source,
+                "train": len(split.train),
+                "val": len(split.val),
+                "test": len(split.test),
+            }
+            for source, split in zip(cycle(sources), splits)
+        ]
 
     def to_dict(self) -> dict[str, Any]:
         """Return the attributes, ready for JSON."""
