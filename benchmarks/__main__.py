@@ -22,6 +22,7 @@ Suite = Literal[
     "analysis",
     "scaling",
     "targets",
+    "graph_sets",
 ]
 
 

@@ -109,3 +109,30 @@ def test_without_batches_the_first_process_trains_alone(monkeypatch, capsys, cap
         assert main(["train", "karate", "--out", str(tmp_path / "run")]) == 0
     assert capsys.readouterr() == ("", "")
     assert not (tmp_path / "run").exists()
+
+
+SET = """
+import sys, networkx as nx
+from topo_sheaf.data import GraphSet
+from topo_sheaf.training import train
+graphs = [shape(n) for n in range(3, 13) for shape in (nx.cycle_graph, nx.path_graph)]
+dataset = GraphSet.of(graphs, [0, 1] * 10, max_ring=6)
+train(dataset, splits=1, epochs=2, batch_size=5, select_by="loss", model="nsd", out=sys.argv[1])
+"""
+
+
+def test_two_processes_share_the_batches_of_a_set_of_graphs(tmp_path, port, monkeypatch):
+    script = tmp_path / "train.py"
+    script.write_text(SET)
+    launch = (
+        f"-m torch.distributed.run --nproc-per-node 2 --master-addr 127.0.0.1 --master-port {port}"
+    )
+    command = [sys.executable, *launch.split(), script, tmp_path / "shared"]
+    done = subprocess.run(command, env=os.environ | LOOPBACK, capture_output=True, timeout=240)
+    assert done.returncode == 0, done.stderr.decode()
+    monkeypatch.setattr(sys, "argv", ["train.py", str(tmp_path / "alone")])
+    exec(SET, {})
+    weights = [load_file(tmp_path / run / "split-0.safetensors") for run in ("alone", "shared")]
+    alone, shared = ({k: v for k, v in each.items() if k.startswith("model.")} for each in weights)
+    assert alone
+    torch.testing.assert_close(alone, shared, rtol=0, atol=1e-4)

@@ -104,4 +104,6 @@ def _one_hot(values: list[Any], name: str) -> EdgeColumns:
     number_of = {category: number for number, category in enumerate(categories)}
     numbers = torch.tensor([number_of.get(text, -1) for text in texts])
     hot = numbers[:, None] == torch.arange(len(categories))
-    return EdgeColumns(hot.to(torch.get_default_dtype()), [f"{name}={c}" for c in categories])
+    return EdgeColumns(
+        hot.to(torch.get_default_dtype()), [f"{name}={c}" if name else str(c) for c in categories]
+    )
