@@ -23,6 +23,7 @@ Suite = Literal[
     "scaling",
     "targets",
     "graph_sets",
+    "edge_features",
 ]
 
 

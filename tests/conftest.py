@@ -5,6 +5,8 @@ import pytest
 import torch
 from hypothesis import HealthCheck, settings
 
+from topo_sheaf.nn.edge_features import report_ignored
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -34,3 +36,10 @@ def data_dir():
     if not folder or not Path(folder).is_dir():
         pytest.skip("real data: set TOPO_SHEAF_DATA to a folder that holds the data sets")
     return Path(folder)
+
+
+@pytest.fixture
+def edge_log(caplog):
+    """The log, in which no module has yet said that it ignores the features on edges."""
+    report_ignored.__wrapped__.cache_clear()
+    return caplog

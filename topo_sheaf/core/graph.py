@@ -42,8 +42,11 @@ class Graph(Incidence):
         The node at each end, and the node at the other end of the same edge.
     weight : torch.Tensor of shape (n_edges,), or None
         The edges' weights.
+    features : torch.Tensor of shape (n_edges, edge_channels), or None
+        The edges' features, for map learners to read.
     """
 
+    features: Tensor | None = None
     split = staticmethod(tails_and_heads)
 
     def __init__(self, edges: Tensor, n_nodes: int) -> None:
@@ -100,6 +103,14 @@ class Graph(Incidence):
         """Return the same edges with other weights, sharing their index structure."""
         graph = copy.copy(self)
         graph.weight, graph.memo = weight, Memo()
+        return graph
+
+    def with_features(self, features: Tensor | None) -> "Graph":
+        """Return the same graph with features on its edges, sharing all that is cached."""
+        if features is self.features:
+            return self
+        graph = copy.copy(self)
+        graph.features = features
         return graph
 
     def edge_weights(self, dtype: torch.dtype) -> Values | None:

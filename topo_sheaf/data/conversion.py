@@ -10,6 +10,7 @@ from topo_sheaf.data.files import Files
 from topo_sheaf.data.graph_set import GraphSet
 from topo_sheaf.data.links import LinkDataset, as_links
 from topo_sheaf.lifting import lift
+from topo_sheaf.lifting.heterogeneous import is_heterogeneous, labelled_type, on_all_nodes
 from topo_sheaf.lifting.sets import is_set
 from topo_sheaf.tasks.splits import PARTS, Split
 
@@ -53,13 +54,17 @@ def as_dataset(data: Any, max_rank: int = 1, task: str | None = None, **objectiv
 
 def is_pyg_graph(data: Any) -> bool:
     """Tell PyG's ``Data`` by its interface, since importing PyG takes seconds."""
-    return hasattr(data, "node_stores") and hasattr(data, "edge_index")
+    return is_heterogeneous(data) or (hasattr(data, "node_stores") and hasattr(data, "edge_index"))
 
 
 def _masked_splits(data: Any) -> list[Split]:
     """Read ``train_mask``, ``val_mask`` and ``test_mask``, which may have a column a split."""
-    masks = {f"{part}_mask": getattr(data, f"{part}_mask", None) for part in PARTS}
+    kind = labelled_type(data) if is_heterogeneous(data) else None
+    store = data if kind is None else data[kind]
+    masks = {f"{part}_mask": getattr(store, f"{part}_mask", None) for part in PARTS}
     given = {name: mask for name, mask in masks.items() if mask is not None}
+    if kind is not None:
+        given = {name: on_all_nodes(data, kind, mask, False) for name, mask in given.items()}
     if not given:
         return []
     if absent := [name for name in ("train_mask", "val_mask") if name not in given]:

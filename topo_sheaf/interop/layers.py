@@ -32,8 +32,13 @@ class _Entry(NamedTuple):
         return set(inspect.signature(self.build).parameters)
 
 
-def _sheaf_hsn(channels: int, max_rank: int, stalk_dim: int, maps: Maps) -> nn.Module:
-    return ours.SheafHSNLayer(channels, stalk_dim, maps, max_rank=min(max_rank, 2), centred=True)
+def _sheaf_hsn(
+    channels: int, max_rank: int, stalk_dim: int, maps: Maps, edge_channels: int
+) -> nn.Module:
+    return ours.SheafHSNLayer(
+        channels, stalk_dim, maps, max_rank=min(max_rank, 2), centred=True,
+        edge_channels=edge_channels,
+    )  # fmt: skip
 
 
 _BUILT_IN = {
@@ -70,7 +75,7 @@ def register_layer(
         A name that no built-in layer has.
     build : callable
         A class or function that is given the width, and those of `max_rank`, `stalk_dim`, `maps`,
-        `fixed`, `signed` and `dropout` that it names.
+        `fixed`, `signed`, `dropout` and `edge_channels` that it names.
     wiring : Wiring or str, optional
         The layer's arguments, unless the names of its ``forward``'s parameters tell.
     """
@@ -178,6 +183,9 @@ def _self_normalizing(layer: nn.Module) -> Wiring:
     defaults = {p.name: p.default for p in parameters_of(layer.forward)}
     if defaults.get("adjacency_0", ...) is None:
         arguments["adjacency_0"] = "adjacency_0?"
+    if getattr(layer, "edge_channels", 0):
+        arguments["incidence_1"] = "edge_graph"
+        arguments.pop("adjacency_0", None)
     if getattr(layer, "max_rank", 2) < 2:
         arguments.pop("incidence_2", None)
     return Wiring(arguments, "plain", skip=not isinstance(layer, ours.SheafHSNLayer))

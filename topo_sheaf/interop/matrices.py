@@ -10,6 +10,7 @@ from torch import Tensor
 from topo_sheaf.core.chain_complex import read_incidence
 from topo_sheaf.core.complex import Complex
 from topo_sheaf.core.domains.limits import MAX_ENTRIES
+from topo_sheaf.core.graph import read_graph
 from topo_sheaf.core.incidence import Incidence
 from topo_sheaf.core.maps import RestrictionMaps
 from topo_sheaf.linalg.blocks import sum_by
@@ -20,12 +21,14 @@ from topo_sheaf.linalg.operator import BlockMatrix, Operator
 from topo_sheaf.linalg.pattern import BlockPattern
 from topo_sheaf.linalg.roots import inverse_root, magnitude
 from topo_sheaf.linalg.sparse import coo_matrix
+from topo_sheaf.nn.chunks import on_current_backend
 
 Form = Literal["normalized", "plain", "operator", "lazy"]
 
 MATRIX_NAME = re.compile(
     r"(?P<kind>incidence|adjacency|coadjacency|laplacian|laplacian_up|laplacian_down)"
     r"_(?P<rank>\d+)(?P<transposed>\.T)?|adjacency_0\?|edge_index|edge_weight|batch"
+    r"|edge_attr|edge_graph"
 )
 _METHODS = {
     "adjacency": Complex.adjacency_matrix,
@@ -41,8 +44,9 @@ class Matrices:
 
     The names are ``incidence_k``, ``adjacency_k``, ``coadjacency_k``, ``laplacian_k``,
     ``laplacian_up_k`` and ``laplacian_down_k``, with ``.T`` for a transpose, and PyG's
-    ``batch``, ``edge_index`` and ``edge_weight``. The last is None without weights, and so is
-    ``adjacency_0?``. A matrix comes in one of three forms:
+    ``batch``, ``edge_index``, ``edge_attr`` and ``edge_weight``. The last is None without weights,
+    and so is ``adjacency_0?``. ``edge_graph`` gives our own layers the edges with their weights and
+    features. A matrix comes in one of three forms:
 
     ``"plain"``
         The complex's own.
@@ -91,6 +95,7 @@ class Matrices:
         if cx.weight_array is not None:
             with torch.inference_mode(False):
                 self.weight = torch.tensor(cx.weight_array, dtype=dtype, device=cx.device)
+        self.x_1 = cx.x_1
         self.memo, self.weighted_memo = Memo(), Memo()
 
     @classmethod
@@ -99,7 +104,17 @@ class Matrices:
         """Return the matrices for features `like`. They last as long as the complex does."""
         settings = like.dtype, signed, max_entries
         key = ("matrices", cx.shape, like.device, *settings)
-        return cx.incidence(1).memo(key, lambda: cls(cx.to(like.device), *settings))
+        # Complexes that differ only in their features share these.
+        bare = cx.incidence(1).memo(key, lambda: cls(cx.to(like.device), *settings).with_x_1(None))
+        return bare.with_x_1(cx.x_1)
+
+    def with_x_1(self, x_1: Tensor | None) -> "Matrices":
+        """Return these matrices with other features on the edges, sharing all the rest."""
+        if x_1 is self.x_1:
+            return self
+        result = copy.copy(self)
+        result.x_1 = x_1
+        return result
 
     def weighted(self, weight: Tensor) -> "Matrices":
         """Return these matrices with other edge weights, sharing all that does not use them."""
@@ -113,13 +128,20 @@ class Matrices:
         def build() -> Matrices:
             result = copy.copy(self)
             result.signed, result.memo, result.weighted_memo = False, Memo(), Memo()
-            return result
+            return result.with_x_1(None)
 
-        return self.weighted_memo("unsigned", build) if self.signed else self
+        return self.weighted_memo("unsigned", build).with_x_1(self.x_1) if self.signed else self
 
     @eager
     def get(self, name: str, form: Form = "normalized") -> Any:
         """Return a matrix: a coalesced COO tensor, unless `form` says otherwise."""
+        if name == "edge_graph":
+            graph = read_graph(self.get("incidence_1", "plain"))
+            weighted = self.weighted_memo("graph", lambda: graph.weighted(self.weight))
+            return on_current_backend(weighted).with_features(self.x_1)
+        if name == "edge_attr":
+            edges = self.memo("both ways", self._both_ways)[1]
+            return None if self.x_1 is None else self.x_1.to(edges.device, self.dtype)[edges]
         memo = self.weighted_memo if uses_weights(name, form) else self.memo
         return memo((name, form), lambda: self._build(name, form))
 
@@ -241,4 +263,4 @@ def uses_weights(name: str, form: Form) -> bool:
     """Tell whether edge weights enter the matrix called `name`, in that form."""
     if name.startswith(("laplacian_0", "laplacian_up_0")):
         return form != "plain"
-    return name.startswith(("adjacency_0", "edge_weight"))
+    return name.startswith(("adjacency_0", "edge_weight", "edge_graph"))

@@ -49,6 +49,8 @@ class MixedNetwork(Network):
         Whether features above rank 0 are flows, and matrices carry orientations.
     max_entries : int
         Refuse a complex on which the layers' matrices would have more entries.
+    edge_channels : int
+        The width of ``cx.x_1``, which the map learners and the layers on edges then read.
 
     Examples
     --------
@@ -78,6 +80,7 @@ class MixedNetwork(Network):
         max_rank: int = 2,
         signed: bool = False,
         max_entries: int = MAX_ENTRIES,
+        edge_channels: int = 0,
     ) -> None:
         super().__init__(
             in_channels, hidden_channels, out_channels, dropout, input_dropout, encoder_layers
@@ -87,8 +90,10 @@ class MixedNetwork(Network):
         stack = Stack(
             layers, hidden_channels, max_rank=max_rank, stalk_dim=stalk_dim, maps=maps, fixed=fixed,
             signed=signed, residual=residual, dropout=dropout, max_entries=max_entries,
+            edge_channels=edge_channels,
         )  # fmt: skip
         self.layers.append(stack)
+        self.edge_channels = stack.edge_channels
         wirings = filter(None, self.stack.wirings)
         self.ranks = sorted({0}.union(*(wiring.written for wiring in wirings)))
         if pool is not None:

@@ -16,6 +16,7 @@ from topo_sheaf.interop.matrices import Matrices
 from topo_sheaf.interop.wiring import Wiring
 from topo_sheaf.nn._inputs import check_features
 from topo_sheaf.nn.dropout import check_probability, dropout
+from topo_sheaf.nn.edge_features import checked_edge_features
 from topo_sheaf.nn.options import Fixed, Maps
 from topo_sheaf.nn.ranks import key
 from topo_sheaf.nn.resetting import reset_parts
@@ -57,6 +58,10 @@ class Stack(nn.Module):
     max_entries : int
         Refuse a complex on which the layers' dense matrices together, or any one sparse matrix,
         would have more entries.
+    edge_channels : int
+        The width of ``cx.x_1``. The sheaf layers that are given by name learn their maps from it.
+        Unless the stack is `signed`, it is also encoded and added to the features on the edges,
+        before the first layer that reads those.
 
     Examples
     --------
@@ -82,12 +87,14 @@ class Stack(nn.Module):
         residual: bool = False,
         dropout: float = 0.0,
         max_entries: int = MAX_ENTRIES,
+        edge_channels: int = 0,
     ) -> None:
         super().__init__()
         if channels is not None:
             check_count("channels", channels)
         check_count("max_rank", max_rank)
         check_count("max_entries", max_entries)
+        check_count("edge_channels", edge_channels, least=0)
         check_option("signed", signed, (True, False))
         check_option("residual", residual, (True, False))
         check_probability("dropout", dropout)
@@ -99,12 +106,29 @@ class Stack(nn.Module):
         self.in_channels = channels if isinstance(items[0], str) else None
         self.out_channels = channels if isinstance(items[-1], str) else None
         settings = {"max_rank": max_rank, "stalk_dim": stalk_dim, "maps": maps, "fixed": fixed}
+        settings |= {"signed": signed, "edge_channels": edge_channels}
         resolved = [
-            resolve(item, channels, settings | {"signed": signed, "dropout": dropout * (index > 0)})
+            resolve(item, channels, settings | {"dropout": dropout * (index > 0)})
             for index, item in enumerate(items)
         ]
         self.layers = nn.ModuleList(module for module, _ in resolved)
         self.wirings = [wiring for _, wiring in resolved]
+        on_edges = not signed and any(1 in wiring.reads for wiring in self.wirings if wiring)
+        self.edge_encoder = None
+        # Other libraries' layers use the name edge_channels for the width of hidden features.
+        ours = [module for module, wiring in resolved if wiring and "edge_graph" in wiring.names]
+        self.edge_channels = max((getattr(layer, "edge_channels", 0) for layer in ours), default=0)
+        if edge_channels and channels and on_edges:
+            self.edge_encoder, self.edge_channels = (
+                nn.Linear(edge_channels, channels),
+                edge_channels,
+            )
+
+    @property
+    def reads_edge_features(self) -> bool:
+        """Whether any layer is given the features that the complex has on its edges."""
+        wirings = filter(None, self.wirings)
+        return bool(self.edge_channels) or any(wiring.reads_edge_features for wiring in wirings)
 
     @property
     def max_rank(self) -> int:
@@ -158,7 +182,8 @@ class Stack(nn.Module):
         found: list[Sheaf] = []
 
         def call(wiring: Wiring, layer: nn.Module, xs: Features, matrices: Matrices) -> Features:
-            found.extend(sheaves_of(layer, wiring.first_argument(xs, matrices), cx))
+            domain = cx if wiring.reads_edge_features else cx.replace(x_1=None)
+            found.extend(sheaves_of(layer, wiring.first_argument(xs, matrices), domain))
             return wiring.call(layer, xs, matrices)
 
         self.run(features, cx, call)
@@ -176,7 +201,9 @@ class Stack(nn.Module):
         for rank, x in xs.items():
             xs[rank] = check_features(x, self.in_channels or x.shape[1], like, key(rank))
         matrices = self.matrices(cx, like)
-        written = tuple(xs)
+        written, x_1 = tuple(xs), None
+        if self.edge_channels or (matrices.x_1 is not None and not self.reads_edge_features):
+            x_1 = checked_edge_features(self, matrices.x_1, like)
         for index, (layer, wiring) in enumerate(zip(self.layers, self.wirings, strict=True)):
             try:
                 if wiring is None:
@@ -186,6 +213,8 @@ class Stack(nn.Module):
                     present = tuple(rank for rank in wiring.reads if rank in xs)
                     xs = hand_over(xs, written, present, matrices)
                 xs = fill_in(xs, wiring.reads, matrices)
+                if x_1 is not None and self.edge_encoder is not None and 1 in wiring.reads:
+                    xs, x_1 = xs | {1: xs[1] + self.edge_encoder(x_1)}, None
                 xs, written = xs | self._step(index, wiring, xs, matrices, call), wiring.written
             except RuntimeError as error:
                 widths = {key(rank): x.shape[1] for rank, x in xs.items()}

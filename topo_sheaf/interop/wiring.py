@@ -17,7 +17,7 @@ from topo_sheaf.nn.ranks import key
 _FEATURE_NAME = re.compile(r"x(?:_(\d+))?")
 _NAMES = (
     "x_k, incidence_k, adjacency_k, coadjacency_k, laplacian_k, laplacian_up_k and "
-    "laplacian_down_k, for a rank k, and PyG's x, edge_index, edge_weight and batch"
+    "laplacian_down_k, for a rank k, and PyG's x, edge_index, edge_weight, edge_attr and batch"
 )
 
 
@@ -90,6 +90,11 @@ class Wiring:
         return self.reads if self.writes is None else tuple(self.writes)
 
     @property
+    def reads_edge_features(self) -> bool:
+        """Whether the layer is given the features that the complex has on its edges."""
+        return "edge_attr" in self.names or "edge_graph" in self.names
+
+    @property
     def max_rank(self) -> int:
         """The highest rank whose cells the layer sees."""
         ranks = [1, *self.reads, *self.written]
@@ -152,6 +157,8 @@ def wiring_by_name(layer: nn.Module) -> Wiring:
             f"Name its parameters {_NAMES}; or list them beside it, as in "
             "(layer, 'x_1, laplacian_down_1')."
         )
+    if not getattr(layer, "edge_dim", None):  # PyG's layers read an optional edge_attr only then.
+        parameters = [p for p in parameters if p.name != "edge_attr" or p.default is p.empty]
     return Wiring({p.name: p.name for p in parameters if _is_known(p.name)})
 
 

@@ -16,6 +16,7 @@ from topo_sheaf.core.node_data import to_numpy
 from topo_sheaf.lifting import pyg_graphs
 from topo_sheaf.lifting.arrays import from_edges
 from topo_sheaf.lifting.cliques import clique_complex, is_filled
+from topo_sheaf.lifting.heterogeneous import from_hetero_data
 from topo_sheaf.lifting.rings import check_max_ring, with_rings
 
 
@@ -40,6 +41,7 @@ def lift(
     graph : networkx graph, PyG Data, adjacency matrix, TopoNetX complex or Complex
         An adjacency matrix is SciPy's, NumPy's or torch's. A `Complex` is cut down to `max_rank`,
         or lifted further if it is a graph or a clique complex. PyG data with a ``face`` is a mesh.
+        The types of a ``HeteroData`` become columns of `x_0` and `x_1`.
     max_rank : int, optional
         The highest rank. By default 2 for a graph, and its own for a complex.
     x : str, list of str, mapping, array or tensor, optional
@@ -92,6 +94,8 @@ def _reader(graph: Any) -> tuple[Callable[..., Complex], int]:
         return _from_networkx, 2
     if is_a("torch_geometric.data", "Data"):
         return _from_pyg, pyg_graphs.default_rank(graph)
+    if is_a("torch_geometric.data", "HeteroData"):
+        return from_hetero_data, 2
     if isinstance(graph, Tensor | np.ndarray) or is_a("scipy.sparse", "sparray", "spmatrix"):
         return _from_matrix, 2
     if kind := toponetx_kind(graph):

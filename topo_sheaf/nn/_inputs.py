@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from topo_sheaf.core.complex import Complex
 from topo_sheaf.core.graph import Graph, read_graph
@@ -12,6 +12,7 @@ from topo_sheaf.core.normalization import Normalization
 from topo_sheaf.linalg.eager import eager
 from topo_sheaf.linalg.operator import Operator
 from topo_sheaf.nn.chunks import on_current_backend
+from topo_sheaf.nn.edge_features import checked_edge_features
 
 if TYPE_CHECKING:
     from topo_sheaf.core.sheaf import Sheaf
@@ -111,18 +112,29 @@ def graph_of(cx: Complex, x: Tensor) -> Graph:
     )
 
 
-def checked_graph(x_0: Tensor, incidence_1: Edges, adjacency_0: Tensor | None = None) -> Graph:
-    """Return the graph of a layer's arguments. A model reads it once and hands it on."""
+def checked_graph(
+    module: nn.Module, x_0: Tensor, incidence_1: Edges, adjacency_0: Tensor | None = None
+) -> Graph:
+    """Return the graph of a module's arguments, with the edge features if the module reads them.
+
+    A model reads the graph once, and hands it on to its layers.
+    """
     if isinstance(incidence_1, Graph):
+        if getattr(module, "edge_channels", 0):  # The model has already said if nobody reads them.
+            return incidence_1.with_features(
+                checked_edge_features(module, incidence_1.features, x_0)
+            )
         return incidence_1
     if isinstance(incidence_1, Complex):
         check_domain(incidence_1, 0, x_0, adjacency_0=adjacency_0)
-        return on_current_backend(graph_of(incidence_1, x_0))
-    n_nodes = x_0.shape[0]
-    check_matrix("incidence_1", incidence_1, (n_nodes, None), x_0)
-    if adjacency_0 is not None:
-        check_matrix("adjacency_0", adjacency_0, (n_nodes, n_nodes), x_0)
-    return on_current_backend(read_graph(incidence_1, adjacency_0))
+        graph, x_1 = graph_of(incidence_1, x_0), incidence_1.x_1
+    else:
+        n_nodes = x_0.shape[0]
+        check_matrix("incidence_1", incidence_1, (n_nodes, None), x_0)
+        if adjacency_0 is not None:
+            check_matrix("adjacency_0", adjacency_0, (n_nodes, n_nodes), x_0)
+        graph, x_1 = read_graph(incidence_1, adjacency_0), None
+    return on_current_backend(graph).with_features(checked_edge_features(module, x_1, x_0))
 
 
 def given_laplacian(

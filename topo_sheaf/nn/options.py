@@ -9,7 +9,7 @@ from torch import nn
 Maps = Literal["orthogonal", "diagonal", "general", "identity"]
 Fixed = Literal["low_pass", "high_pass"]
 Orthogonal = Literal["householder", "cayley", "matrix_exp"]
-Learner = Literal["linear", "mlp", "tied"] | nn.Module | Callable[[int, int], nn.Module]
+Learner = Literal["linear", "mlp", "tied"] | nn.Module | Callable[..., nn.Module]
 Activation = Literal["elu", "relu", "leaky_relu", "sigmoid", "tanh"] | None
 Kernel = Literal["heat", "sum", "mean", "symmetric"]
 
@@ -44,4 +44,5 @@ def _asks_nothing(name: str, value: Any) -> bool:
     if name in ("fixed", "gate", "epsilon", "shared_sheaf"):
         return not value
     # The others only say how maps are learned, which is moot where none are.
-    return name in ("orthogonal", "map_dropout") or (name, value) == ("learner", "linear")
+    is_usual_learner = (name, value) == ("learner", "linear")
+    return is_usual_learner or name in ("orthogonal", "map_dropout", "edge_channels")

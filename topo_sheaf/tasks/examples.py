@@ -70,7 +70,9 @@ class Examples(ABC):
     @property
     def sizes(self) -> dict[str, Any]:
         """The arguments of a model's constructor that the data decides."""
-        return {"in_channels": self.features.shape[1]}
+        x_1 = self.complex.x_1
+        edges = {} if x_1 is None else {"edge_channels": x_1.shape[1]}
+        return {"in_channels": self.features.shape[1], **edges}
 
     @property
     def settings(self) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from topo_sheaf._checks import check_count
 from topo_sheaf.core.complex import Complex
 from topo_sheaf.linalg.sparse import SPARSE_DENSITY
 from topo_sheaf.nn import Network, WithHead, in_chunks
+from topo_sheaf.nn.edge_features import report_ignored
 from topo_sheaf.tasks.examples import Examples
 from topo_sheaf.tasks.nodes import Nodes
 from topo_sheaf.tasks.target import Loss
@@ -30,12 +31,19 @@ def model_inputs(model: nn.Module, cx: Complex, x_0: Tensor) -> tuple[object, ..
 
     They are `x_0`, sparse only if the model has a true ``accepts_sparse``, and then
     ``model.structure(cx)`` or, without that method, the incidence and adjacency matrices.
+    A `Network` with ``edge_channels`` gets `cx` itself, whose features on edges no matrix holds.
     """
     x_0 = _features(model, x_0)
     cx, dtype = cx.to(x_0.device), x_0.dtype
+    if cx.x_1 is not None and isinstance(model, Network) and model.edge_channels:
+        return x_0, cx
     if structure := getattr(model, "structure", None):
-        return x_0, *structure(cx)
-    return x_0, cx.incidence_matrix(1, dtype=dtype), cx.adjacency_matrix(0, dtype=dtype)
+        arguments = structure(cx)
+    else:
+        arguments = cx.incidence_matrix(1, dtype=dtype), cx.adjacency_matrix(0, dtype=dtype)
+    if cx.x_1 is not None and not any(each is cx or each is cx.x_1 for each in arguments):
+        report_ignored(type(model).__name__)
+    return x_0, *arguments
 
 
 def _takes_domain(model: nn.Module) -> bool:

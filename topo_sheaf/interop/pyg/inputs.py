@@ -73,6 +73,16 @@ def checked_weights(weight: Tensor, n_columns: int, dtype: torch.dtype) -> Tenso
     return weight
 
 
+def checked_attributes(edge_attr: Tensor, n_columns: int, dtype: torch.dtype) -> Tensor:
+    """Return edge features as a matrix, or raise unless they have a row for each listed edge."""
+    if not isinstance(edge_attr, Tensor) or edge_attr.shape[:1] != (n_columns,):
+        raise ValueError(
+            f"edge_attr must be a tensor with {n_columns} rows, one for each column of edge_index, "
+            f"but got {getattr(edge_attr, 'shape', type(edge_attr).__name__)}."
+        )
+    return edge_attr.unsqueeze(-1).flatten(1).to(dtype)
+
+
 def _side_by_side(pair: Sequence[Tensor]) -> Tensor:
     """Put the features of a bipartite graph's targets below those of its sources."""
     shapes = [tuple(x.shape) if isinstance(x, Tensor) else None for x in pair]

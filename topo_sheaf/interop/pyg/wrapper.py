@@ -15,11 +15,12 @@ from topo_sheaf.interop.matrices import Matrices, uses_weights
 from topo_sheaf.interop.mixed import MixedNetwork
 from topo_sheaf.interop.pyg import masks
 from topo_sheaf.interop.pyg.edges import EdgeMerger
-from topo_sheaf.interop.pyg.inputs import GraphInputs, checked_weights
+from topo_sheaf.interop.pyg.inputs import GraphInputs, checked_attributes, checked_weights
 from topo_sheaf.interop.stack import Stack
 from topo_sheaf.interop.wiring import Wiring
 from topo_sheaf.lifting import MAX_CELLS
 from topo_sheaf.linalg.roots import magnitude
+from topo_sheaf.nn.edge_features import report_ignored
 from topo_sheaf.nn.models.network import Network
 from topo_sheaf.nn.resetting import reset_parts
 
@@ -82,6 +83,7 @@ class EdgeIndexWrapper(MessagePassing):
         self._takes_weights = any(
             uses_weights(name, each.form) for each in wirings for name in each.names
         )
+        self._takes_features = (stack or self.wiring).reads_edge_features  # type: ignore[union-attr]
         needed = max((each.max_rank for each in wirings), default=1)
         self.max_rank, self.max_cells = needed if max_rank is None else max_rank, max_cells
         check_count("max_rank", self.max_rank)
@@ -123,6 +125,7 @@ class EdgeIndexWrapper(MessagePassing):
         edge_index: Tensor | Complex,
         edge_weight: Tensor | None = None,
         batch: Tensor | None = None,
+        edge_attr: Tensor | None = None,
     ) -> Tensor:
         """Run the module on a graph, or on a batch of them.
 
@@ -138,11 +141,18 @@ class EdgeIndexWrapper(MessagePassing):
             directions are averaged.
         batch : torch.Tensor, shape = (n_nodes,), optional
             Each node's graph. Only a module that pools over whole graphs needs it.
+        edge_attr : torch.Tensor, shape = (n_edges, edge_channels), optional
+            Features, which receive gradients. Those of repeated and opposite edges are averaged.
+            A module that reads them also takes them as the third argument, as PyG's layers do.
         """
         if isinstance(edge_index, Complex):
-            if edge_weight is not None or batch is not None:
-                raise ValueError("A Complex has its own weights and parts: pass it alone.")
+            if edge_weight is not None or batch is not None or edge_attr is not None:
+                raise ValueError(
+                    "A Complex has its own weights, features and parts: pass it alone."
+                )
             return self._run(x, self._matrices(edge_index, x))  # type: ignore[arg-type]
+        if self._takes_features and edge_attr is None:
+            edge_weight, edge_attr = None, edge_weight
         graph = self._read(x, edge_index, batch)
         matrices = self._matrices(graph.lift(self.max_rank, self.max_cells), graph.x)
         if edge_weight is not None and not self._takes_weights:
@@ -150,11 +160,15 @@ class EdgeIndexWrapper(MessagePassing):
                 f"{type(self.module).__name__} takes no matrix that holds edge weights, such as "
                 "adjacency_0: leave out edge_weight."
             )
+        x_1 = None
+        if edge_attr is not None:
+            edge_attr = checked_attributes(edge_attr, edge_index.shape[1], matrices.dtype)
+            x_1 = _merger(matrices, graph.edge_index).attributes(edge_attr)
         if self.explain or self._message_forward_hooks:
-            return graph.of_targets(self._run_masked(graph, edge_weight, matrices))
+            return graph.of_targets(self._run_masked(graph, edge_weight, matrices.with_x_1(x_1)))
         if edge_weight is not None:
             matrices = _weighted(matrices, graph.edge_index, edge_weight)
-        return graph.of_targets(self._run(graph.x, matrices))
+        return graph.of_targets(self._run(graph.x, matrices.with_x_1(x_1)))
 
     def message(self, scale: Tensor) -> Tensor:
         """Return the factor on each edge's weight, for PyG's masks and hooks to change."""
@@ -186,6 +200,8 @@ class EdgeIndexWrapper(MessagePassing):
     def _run(self, x: Tensor, matrices: Matrices) -> Tensor:
         if self.wiring is None:
             return self.module(x, matrices)
+        if matrices.x_1 is not None and not self._takes_features:
+            report_ignored(type(self.module).__name__)
         return self.wiring.call(self.module, {0: x}, matrices)[0]
 
     def _run_masked(self, graph: GraphInputs, weight: Tensor | None, matrices: Matrices) -> Tensor:

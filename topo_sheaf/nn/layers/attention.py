@@ -68,15 +68,18 @@ class SheafAttentionLayer(DiffusionUpdate):
         gate: bool | None = None,
         dropout: float = 0.0,
         map_dropout: float | None = None,
+        edge_channels: int = 0,
     ) -> None:
         super().__init__(
             channels, stalk_dim, maps, fixed=fixed, orthogonal=orthogonal, learner=learner,
             gate=gate or False, dropout=dropout, map_dropout=map_dropout,
+            edge_channels=edge_channels,
         )  # fmt: skip
         self.add_weights(update_func)
         check_option("residual", residual, (True, False))
         self.residual = residual
-        self.score = PairLinear(channels, 1)
+        self.score = PairLinear(channels, 1, edge_channels=self.edge_channels)
+        self.add_edge_signs()
 
     def attention(self, x_0: Tensor, graph: Graph, weight: Values | None) -> tuple[Values, Tensor]:
         """Return α at each end, and each node's α for itself, given the edges' weights."""

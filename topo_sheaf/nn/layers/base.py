@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor, nn
 
-from topo_sheaf._checks import check_option
+from topo_sheaf._checks import check_count, check_option
 from topo_sheaf.core.complex import Complex, check_complex
 from topo_sheaf.core.graph import Graph
 from topo_sheaf.core.laplacian import assemble, laplacian_blocks
@@ -16,7 +16,7 @@ from topo_sheaf.linalg.backends import Values, per_cell
 from topo_sheaf.linalg.operator import Operator
 from topo_sheaf.nn._inputs import Edges, check_features, checked_graph, dense, given_laplacian
 from topo_sheaf.nn.dropout import check_probability, dropout
-from topo_sheaf.nn.learners.edges import EdgeGate, build_learner, run_learner_and_gate
+from topo_sheaf.nn.learners.edges import EdgeGate, EdgeSign, build_learner, run_learner_and_gate
 from topo_sheaf.nn.learners.map_types import FIXED_SIGNS, MapType, fixed_maps
 from topo_sheaf.nn.options import Fixed, Learner, Maps, Orthogonal
 from topo_sheaf.nn.resetting import reset_parts
@@ -61,6 +61,7 @@ class GraphLayer(nn.Module):
         gate: bool | None = False,
         dropout: float = 0.0,
         map_dropout: float | None = None,
+        edge_channels: int = 0,
     ) -> None:
         super().__init__()
         self.map_type = MapType(maps, stalk_dim, orthogonal)
@@ -70,15 +71,24 @@ class GraphLayer(nn.Module):
         self.dropout, self.map_dropout = dropout, dropout if map_dropout is None else map_dropout
         for name in self.fixed:
             check_option("fixed dimension", name, FIXED_SIGNS)
+        check_count("edge_channels", edge_channels, least=0)
         check_option("gate", gate, (None, True, False))
         check_probability("dropout", self.dropout)
         check_probability("map_dropout", self.map_dropout)
         self.map_type.features_per_dim("channels", channels, len(self.fixed))
 
         n_numbers = self.map_type.n_numbers
-        phi = build_learner(learner, channels, max(n_numbers, 1), self.n_dims)
+        phi = build_learner(learner, channels, max(n_numbers, 1), self.n_dims, edge_channels)
         self.learner = phi if n_numbers else None
-        self.gate = EdgeGate(channels) if (maps == "orthogonal" if gate is None else gate) else None
+        has_gate = maps == "orthogonal" if gate is None else gate
+        self.gate = EdgeGate(channels, edge_channels) if has_gate else None
+        self.edge_channels = edge_channels if n_numbers or has_gate else 0
+        self.sign: EdgeSign | None = None
+
+    def add_edge_signs(self) -> None:
+        """Let the features of an edge, if the layer learns maps from them, negate its transport."""
+        if self.edge_channels and self.learner is not None:
+            self.sign = EdgeSign(self.edge_channels)
 
     def reset_parameters(self) -> None:
         """Draw new weights for the layer's parts."""
@@ -104,7 +114,7 @@ class GraphLayer(nn.Module):
     ) -> tuple[Tensor, Graph]:
         """Check the arguments of a call, and return dense features and the graph."""
         x_0 = dense(check_features(x_0, self.channels, self._any_weight(x_0)))
-        return x_0, checked_graph(x_0, incidence_1, adjacency_0)
+        return x_0, checked_graph(self, x_0, incidence_1, adjacency_0)
 
     def _any_weight(self, default: Tensor) -> Tensor:
         """Return a weight, which tells the layer's dtype and device."""
@@ -117,7 +127,8 @@ class GraphLayer(nn.Module):
         maps = _blocks(kind, numbers)
         weight = graph.edge_weights(maps.dtype)
         weight = weight if gate is None else _gated(gate, weight)
-        return RestrictionMaps(graph, maps, weight, kind.is_orthogonal)
+        learned = RestrictionMaps(graph, maps, weight, kind.is_orthogonal)
+        return learned if self.sign is None else self.sign(learned, graph)
 
     def learn_numbers(self, x_0: Tensor, graph: Graph, count: int) -> tuple[Values, Values | None]:
         """Return Φ's `count` numbers at each end, and each edge's gate if there are any."""
@@ -208,6 +219,8 @@ class SheafLayer(GraphLayer):
         The dropout on the features that diffuse.
     map_dropout : float, optional
         The dropout on the features that Φ sees. By default, `dropout`.
+    edge_channels : int
+        The width of the features on the edges, which the map learners then read from ``cx.x_1``.
     """
 
     def __init__(
@@ -223,13 +236,15 @@ class SheafLayer(GraphLayer):
         normalization: Normalization = "augmented",
         dropout: float = 0.0,
         map_dropout: float | None = None,
+        edge_channels: int = 0,
     ) -> None:
         super().__init__(
             channels, stalk_dim, maps, fixed=fixed, orthogonal=orthogonal, learner=learner,
-            gate=gate, dropout=dropout, map_dropout=map_dropout,
+            gate=gate, dropout=dropout, map_dropout=map_dropout, edge_channels=edge_channels,
         )  # fmt: skip
         check_option("normalization", normalization, NORMALIZATIONS)
         self.normalization = normalization
+        self.add_edge_signs()
 
     def forward(
         self,

@@ -82,12 +82,14 @@ class BundleLayer(GraphLayer):
         learner: Learner = "linear",
         dropout: float = 0.0,
         map_dropout: float | None = None,
+        edge_channels: int = 0,
     ) -> None:
         super().__init__(
             channels, stalk_dim, maps, orthogonal=orthogonal, dropout=dropout,
             map_dropout=map_dropout,
         )  # fmt: skip
         self.n_bundles = math.gcd(channels // stalk_dim, 4) if n_bundles is None else n_bundles
+        check_count("edge_channels", edge_channels, least=0)
         check_count("n_bundles", self.n_bundles)
         if channels % (size := self.n_bundles * stalk_dim):
             raise ValueError(
@@ -107,7 +109,8 @@ class BundleLayer(GraphLayer):
         self.kernel, self.time, self.degree, self.residual = kernel, time, degree, residual
         self.update_func, self.linear = update_func, nn.Linear(channels, channels)
         if count := self.n_bundles * self.map_type.n_numbers:
-            self.learner = build_learner(learner, channels, count, stalk_dim)
+            self.learner = build_learner(learner, channels, count, stalk_dim, edge_channels)
+            self.edge_channels = edge_channels
 
     def frames(self, x_0: Tensor, graph: Graph) -> tuple[Tensor, Tensor]:
         """Return O and its inverse, as blocks: all the first node's, then the second's, ..."""

@@ -61,10 +61,12 @@ class SheafConvLayer(DiffusionUpdate, SheafLayer):
         normalization: Normalization = "augmented",
         dropout: float = 0.0,
         map_dropout: float | None = None,
+        edge_channels: int = 0,
     ) -> None:
         super().__init__(
             channels, stalk_dim, maps, fixed=fixed, orthogonal=orthogonal, learner=learner,
             gate=gate, normalization=normalization, dropout=dropout, map_dropout=map_dropout,
+            edge_channels=edge_channels,
         )  # fmt: skip
         self.out_channels = channels if out_channels is None else out_channels
         f_out = self.map_type.features_per_dim("out_channels", self.out_channels, len(self.fixed))

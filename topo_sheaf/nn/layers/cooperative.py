@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from topo_sheaf._checks import check_option
+from topo_sheaf._checks import check_count, check_option
 from topo_sheaf.core.graph import Graph, tails_and_heads
 from topo_sheaf.core.incidence import Incidence
 from topo_sheaf.core.maps import RestrictionMaps
@@ -79,17 +79,20 @@ class CooperativeSheafLayer(DiffusionUpdate):
         normalization: Normalization = "augmented",
         dropout: float = 0.0,
         map_dropout: float | None = None,
+        edge_channels: int = 0,
     ) -> None:
         super().__init__(
             channels, stalk_dim, maps, orthogonal=orthogonal, dropout=dropout,
             map_dropout=map_dropout,
         )  # fmt: skip
         check_option("normalization", normalization, NORMALIZATIONS)
+        check_count("edge_channels", edge_channels, least=0)
         self.add_weights(update_func, epsilon)
         self.normalization = normalization
         self.n_numbers = self.map_type.n_numbers + (maps == "orthogonal")
         if self.n_numbers:
-            self.learner = build_learner(learner, channels, 2 * self.n_numbers, stalk_dim)
+            count, self.edge_channels = 2 * self.n_numbers, edge_channels
+            self.learner = build_learner(learner, channels, count, stalk_dim, edge_channels)
 
     def node_maps(
         self, x_0: Tensor, incidence_1: Edges, adjacency_0: Tensor | None = None

@@ -53,9 +53,11 @@ class SheafDiffusionLayer(DiffusionUpdate, SheafLayer):
         normalization: Normalization = "augmented",
         dropout: float = 0.0,
         map_dropout: float | None = None,
+        edge_channels: int = 0,
     ) -> None:
         super().__init__(
             channels, stalk_dim, maps, fixed=fixed, orthogonal=orthogonal, learner=learner,
             gate=gate, normalization=normalization, dropout=dropout, map_dropout=map_dropout,
+            edge_channels=edge_channels,
         )  # fmt: skip
         self.add_weights(update_func, epsilon)

@@ -103,10 +103,10 @@ class HSNLayer(nn.Module):
         """
         x_0 = dense(check_features(x_0, self.channels, self.conv_level1_0_to_0.weight))
         if isinstance(incidence_1, Complex | Graph):
-            graph = checked_graph(x_0, incidence_1, adjacency_0)  # type: ignore[arg-type]
+            graph = checked_graph(self, x_0, incidence_1, adjacency_0)  # type: ignore[arg-type]
             incidence_1, adjacency_0 = _own_matrices(graph, at_least_float32(x_0[:0]).dtype)
         if not isinstance(incidence_1, Operator):
-            checked_graph(x_0, incidence_1)
+            checked_graph(self, x_0, incidence_1)
         if not isinstance(adjacency_0, Operator):
             check_matrix("adjacency_0", adjacency_0, (len(x_0), len(x_0)), x_0)  # type: ignore[arg-type]
         down, hop = _operator(incidence_1, x_0), _operator(adjacency_0, x_0)  # type: ignore[arg-type]

@@ -110,6 +110,7 @@ class ResidualSheafLayer(nn.Module):
         kernel: Kernel | None = None,
         epsilon: bool | None = None,
         residual: bool | None = None,
+        edge_channels: int = 0,
     ) -> None:
         super().__init__()
         check_count("channels", channels)
@@ -120,13 +121,14 @@ class ResidualSheafLayer(nn.Module):
             ResidualSheafLayer, stalk_dim=stalk_dim, maps=maps, fixed=fixed or (),
             orthogonal=orthogonal, learner=learner, gate=gate, normalization=normalization,
             map_dropout=map_dropout, n_bundles=n_bundles, degree=degree, time=time,
-            kernel=kernel, epsilon=epsilon, residual=residual,
+            kernel=kernel, epsilon=epsilon, residual=residual, edge_channels=edge_channels,
         )  # fmt: skip
         if not isinstance(operator, nn.Module):
             operator = _build(operator, channels, settings)
         elif settings:
             raise ValueError(f"The operator is already built, so leave out {', '.join(settings)}.")
         self.layer: Any = operator
+        self.edge_channels = operator.edge_channels if isinstance(operator, GraphLayer) else 0
         self.hidden = nn.Linear(2 * channels, 2 * channels)
         self.output = nn.Linear(2 * channels, channels)
 

@@ -89,10 +89,11 @@ class SheafHSNLayer(GraphLayer):
         normalization: Normalization = "augmented",
         dropout: float = 0.0,
         map_dropout: float | None = None,
+        edge_channels: int = 0,
     ) -> None:
         super().__init__(
             channels, stalk_dim, maps, orthogonal=orthogonal, learner=learner, gate=gate,
-            dropout=dropout, map_dropout=map_dropout,
+            dropout=dropout, map_dropout=map_dropout, edge_channels=edge_channels,
         )  # fmt: skip
         check_option("normalization", normalization, NORMALIZATIONS)
         check_option("max_rank", max_rank, (1, 2))

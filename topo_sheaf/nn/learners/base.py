@@ -8,7 +8,8 @@ class MapLearner(nn.Module):
     """Base class of the map learners.
 
     On a graph, ``forward(x_0, graph)`` returns ``(n_outputs, 2 * n_edges)``: column k holds the
-    numbers of the map at node ``graph.ends[k]``, on its edge to ``graph.opposite[k]``.
+    numbers of the map at node ``graph.ends[k]``, on its edge to ``graph.opposite[k]``. That edge's
+    features, in a layer that has `edge_channels`, are ``graph.features[graph.cells[k]]``.
 
     Under `in_chunks`, a subclass still runs once on the whole graph, so it may compute anything.
     If it uses only the graph's ``from_faces`` and ``from_opposite`` and `per_cell` functions, set

@@ -35,6 +35,7 @@ class SheafAttentionNetwork(SheafNetwork):
         gate: bool | None = None,
         update_func: Activation = "elu",
         map_dropout: float | None = None,
+        edge_channels: int = 0,
     ) -> None:
         super().__init__(
             in_channels, hidden_channels, out_channels, dropout, input_dropout, encoder_layers
@@ -42,4 +43,5 @@ class SheafAttentionNetwork(SheafNetwork):
         self.add_layers(
             n_layers, stalk_dim, maps, fixed=fixed, residual=residual, learner=learner,
             orthogonal=orthogonal, gate=gate, update_func=update_func, map_dropout=map_dropout,
+            edge_channels=edge_channels,
         )  # fmt: skip

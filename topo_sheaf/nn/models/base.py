@@ -81,6 +81,7 @@ class SheafNetwork(GraphNetwork):
                 f"{type(first).__name__} applies no sheaf Laplacian that others could share: "
                 "leave out shared_sheaf."
             )
+        self.edge_channels = getattr(self.layers[0], "edge_channels", 0)
 
     def first_layer(self) -> Any:
         """Return the layer that makes the sheaf, if all layers share one."""
@@ -101,7 +102,7 @@ class SheafNetwork(GraphNetwork):
     ) -> Iterator[Tensor]:
         """Yield the features after the encoder and after each layer."""
         hidden = self.encode(x_0)
-        graph = checked_graph(hidden, incidence_1, adjacency_0)
+        graph = checked_graph(self, hidden, incidence_1, adjacency_0)
         source = self.shared_source(x_0, hidden)
         shared = None if source is None else self.first_layer().operator(source, graph)
         return self.run_layers(hidden, graph, shared)
@@ -118,7 +119,7 @@ class SheafNetwork(GraphNetwork):
         """Return the sheaf that each layer diffuses along. Call `eval` first to stop dropout."""
         check_complex(cx)
         hidden = self.encode(x_0)
-        graph = checked_graph(hidden, cx)
+        graph = checked_graph(self, hidden, cx)
         if (source := self.shared_source(x_0, hidden)) is not None:
             layer = self.first_layer()
             return [layer.as_sheaf(layer.restriction_maps(source, graph), cx)] * len(self.layers)

@@ -35,6 +35,7 @@ class BundleNetwork(SheafNetwork):
         orthogonal: Orthogonal = "householder",
         update_func: Activation = "relu",
         map_dropout: float | None = None,
+        edge_channels: int = 0,
     ) -> None:
         super().__init__(
             in_channels, hidden_channels, out_channels, dropout, input_dropout, encoder_layers
@@ -42,5 +43,5 @@ class BundleNetwork(SheafNetwork):
         self.add_layers(
             n_layers, stalk_dim, maps, n_bundles=n_bundles, kernel=kernel, time=time, degree=degree,
             residual=residual, learner=learner, orthogonal=orthogonal, update_func=update_func,
-            map_dropout=map_dropout,
+            map_dropout=map_dropout, edge_channels=edge_channels,
         )  # fmt: skip

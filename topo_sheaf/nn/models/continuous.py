@@ -63,6 +63,7 @@ class ContinuousNSD(SheafNetwork):
         normalization: Normalization = "augmented",
         update_func: Activation = "elu",
         map_dropout: float | None = None,
+        edge_channels: int = 0,
     ) -> None:
         super().__init__(
             in_channels, hidden_channels, out_channels, dropout, input_dropout, encoder_layers
@@ -72,5 +73,5 @@ class ContinuousNSD(SheafNetwork):
             n_layers, stalk_dim, maps, fixed=fixed, time=time, evolving=evolving, solver=solver,
             step_size=step_size, rtol=rtol, atol=atol, adjoint=adjoint, max_steps=max_steps,
             learner=learner, orthogonal=orthogonal, gate=gate, normalization=normalization,
-            update_func=update_func, map_dropout=map_dropout,
+            update_func=update_func, map_dropout=map_dropout, edge_channels=edge_channels,
         )  # fmt: skip

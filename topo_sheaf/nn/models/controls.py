@@ -87,7 +87,7 @@ class MLP(GraphNetwork):
     ) -> Iterator[Tensor]:
         """Yield the features after the encoder and after each layer."""
         x_0 = self.encode(x_0)
-        graph = checked_graph(x_0, incidence_1, adjacency_0)
+        graph = checked_graph(self, x_0, incidence_1, adjacency_0)
         yield x_0
         for layer in self.layers:
             x_0 = dropout(self._step(layer, x_0, graph), self.dropout, self.training)

@@ -33,6 +33,7 @@ class CooperativeSheafNetwork(SheafNetwork):
         normalization: Normalization = "augmented",
         update_func: Activation = "elu",
         map_dropout: float | None = None,
+        edge_channels: int = 0,
     ) -> None:
         super().__init__(
             in_channels, hidden_channels, out_channels, dropout, input_dropout, encoder_layers
@@ -40,4 +41,5 @@ class CooperativeSheafNetwork(SheafNetwork):
         self.add_layers(
             n_layers, stalk_dim, maps, epsilon=epsilon, learner=learner, orthogonal=orthogonal,
             normalization=normalization, update_func=update_func, map_dropout=map_dropout,
+            edge_channels=edge_channels,
         )  # fmt: skip

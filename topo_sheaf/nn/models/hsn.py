@@ -96,7 +96,7 @@ class HSN(GraphNetwork):
     ) -> Iterator[Tensor]:
         """Yield the features after the encoder and after each layer."""
         x_0 = self.encode(x_0)
-        down, hop, up = _means(x_0, incidence_1, adjacency_0)
+        down, hop, up = self._means(x_0, incidence_1, adjacency_0)
         yield x_0
         for index, layer in enumerate(self.layers):
             dropped = dropout(x_0, self.dropout, self.training and index > 0)
@@ -104,14 +104,13 @@ class HSN(GraphNetwork):
             x_0 = x_0.add(update, alpha=1 / len(self.layers)) if self.residual else update
             yield x_0
 
-
-def _means(x_0: Tensor, incidence_1: Edges, adjacency_0: Tensor | None) -> list[Operator]:
-    """Return the means from edges to nodes, between nodes, and from nodes to edges."""
-    if isinstance(incidence_1, Tensor) and adjacency_0 is not None:
-        checked_graph(x_0, incidence_1)
-        check_matrix("adjacency_0", adjacency_0, (len(x_0), len(x_0)), x_0)
-        return [row_means(incidence_1), row_means(adjacency_0), row_means(incidence_1, True)]
-    graph = checked_graph(x_0, incidence_1, adjacency_0)
-    dtype = torch.promote_types(x_0.dtype, torch.float32)
-    hop = adjacency(graph, dtype, "mean", keep_isolated=False)
-    return [averaging(graph, dtype, downward=True), hop, averaging(graph, dtype)]
+    def _means(self, x_0: Tensor, incidence_1: Edges, adjacency_0: Tensor | None) -> list[Operator]:
+        """Return the means from edges to nodes, between nodes, and from nodes to edges."""
+        if isinstance(incidence_1, Tensor) and adjacency_0 is not None:
+            checked_graph(self, x_0, incidence_1)
+            check_matrix("adjacency_0", adjacency_0, (len(x_0), len(x_0)), x_0)
+            return [row_means(incidence_1), row_means(adjacency_0), row_means(incidence_1, True)]
+        graph = checked_graph(self, x_0, incidence_1, adjacency_0)
+        dtype = torch.promote_types(x_0.dtype, torch.float32)
+        hop = adjacency(graph, dtype, "mean", keep_isolated=False)
+        return [averaging(graph, dtype, downward=True), hop, averaging(graph, dtype)]

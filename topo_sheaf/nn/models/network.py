@@ -41,10 +41,13 @@ class Network(nn.Module):
     ----------
     ranks : sequence of int
         The ranks on which the model has hidden features.
+    edge_channels : int
+        The width of the features on the edges that the model reads, or 0 if it reads none.
     """
 
     accepts_sparse = True
     ranks: Sequence[int] = (0,)
+    edge_channels = 0
 
     def __init__(
         self,

@@ -76,6 +76,8 @@ class NSD(SheafNetwork):
         The activation σ.
     map_dropout : float, optional
         The dropout on the features that the learners see. By default, `dropout`.
+    edge_channels : int
+        The width of the features on the edges, which the map learners then read from ``cx.x_1``.
 
     Attributes
     ----------
@@ -122,6 +124,7 @@ class NSD(SheafNetwork):
         epsilon: bool = True,
         update_func: Activation = "elu",
         map_dropout: float | None = None,
+        edge_channels: int = 0,
     ) -> None:
         super().__init__(
             in_channels, hidden_channels, out_channels, dropout, input_dropout, encoder_layers
@@ -130,5 +133,5 @@ class NSD(SheafNetwork):
         self.add_layers(
             n_layers, stalk_dim, maps, fixed=fixed, learner=learner, orthogonal=orthogonal,
             gate=gate, normalization=normalization, epsilon=epsilon, update_func=update_func,
-            map_dropout=map_dropout,
+            map_dropout=map_dropout, edge_channels=edge_channels,
         )  # fmt: skip

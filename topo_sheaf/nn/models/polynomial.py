@@ -38,6 +38,7 @@ class PolynomialNSD(SheafNetwork):
         normalization: Normalization = "augmented",
         update_func: Activation = "elu",
         map_dropout: float | None = None,
+        edge_channels: int = 0,
     ) -> None:
         super().__init__(
             in_channels, hidden_channels, out_channels, dropout, input_dropout, encoder_layers
@@ -46,5 +47,5 @@ class PolynomialNSD(SheafNetwork):
         self.add_layers(
             n_layers, stalk_dim, maps, fixed=fixed, degree=degree, epsilon=epsilon, learner=learner,
             orthogonal=orthogonal, gate=gate, normalization=normalization, update_func=update_func,
-            map_dropout=map_dropout,
+            map_dropout=map_dropout, edge_channels=edge_channels,
         )  # fmt: skip

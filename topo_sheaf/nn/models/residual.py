@@ -55,6 +55,7 @@ class ResidualNSD(SheafNetwork):
         kernel: Kernel | None = None,
         epsilon: bool | None = None,
         residual: bool | None = None,
+        edge_channels: int = 0,
     ) -> None:
         super().__init__(
             in_channels, hidden_channels, out_channels, dropout, input_dropout, encoder_layers
@@ -64,8 +65,8 @@ class ResidualNSD(SheafNetwork):
         self.add_layers(
             n_layers, stalk_dim, maps, fixed=fixed, operator=operator, learner=learner,
             orthogonal=orthogonal, gate=gate, normalization=normalization, map_dropout=map_dropout,
-            n_bundles=n_bundles, degree=degree, time=time,
-            kernel=kernel, epsilon=epsilon, residual=residual,
+            n_bundles=n_bundles, degree=degree, time=time, kernel=kernel, epsilon=epsilon,
+            residual=residual, edge_channels=edge_channels,
         )  # fmt: skip
 
     def first_layer(self) -> Any:

@@ -64,6 +64,7 @@ class SheafHSN(Network):
         normalization: Normalization = "augmented",
         update_func: Activation = None,
         map_dropout: float | None = None,
+        edge_channels: int = 0,
     ) -> None:
         super().__init__(
             in_channels, hidden_channels, out_channels, dropout, input_dropout, encoder_layers
@@ -76,9 +77,10 @@ class SheafHSN(Network):
                 hidden_channels, stalk_dim, maps, max_rank=max_rank, centred=centred,
                 learner=own_copy(learner), orthogonal=orthogonal, gate=gate,
                 normalization=normalization, update_func=update_func, dropout=rate,
-                map_dropout=map_dropout,
+                map_dropout=map_dropout, edge_channels=edge_channels,
             )  # fmt: skip
             self.layers.append(layer)
+        self.edge_channels = layer.edge_channels
 
     def structure(self, cx: Complex) -> tuple[Tensor, ...]:
         """Return the matrices that can follow `x_0` in a call, in place of `cx`."""

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from topo_sheaf._checks import check_count
 from topo_sheaf.core.complex import Complex
+from topo_sheaf.nn.edge_features import report_ignored
 from topo_sheaf.nn.encoders import RankEncoders
 from topo_sheaf.nn.layers.simplicial import SimplicialSheafLayer, checked_ranks
 from topo_sheaf.nn.options import Activation, Maps, Orthogonal
@@ -136,7 +137,10 @@ class SimplicialSheafNetwork(nn.Module):
         self, features: ByRank, incidences: Cells, adjacencies: ByRank | None = None
     ) -> dict[str, Tensor]:
         """Return the hidden features of each rank after the last layer."""
-        return self.layers(self.encode(features), incidences, adjacencies)
+        hidden, x_1 = self.encode(features), getattr(incidences, "x_1", None)
+        if x_1 is not None and (1 not in self.ranks or features[key(1)].shape != x_1.shape):
+            report_ignored(type(self).__name__)
+        return self.layers(hidden, incidences, adjacencies)
 
     def forward(self, features: Any, incidences: Cells, adjacencies: ByRank | None = None) -> Any:
         """Return ``(n_cells, out_channels)`` for each rank. The call is that of the layers."""

@@ -3,11 +3,12 @@
 from functools import partial
 from typing import TYPE_CHECKING
 
-from torch import Tensor
+from torch import Tensor, nn
 
 from topo_sheaf._checks import check_count
 from topo_sheaf.core.chain_complex import ChainComplex
 from topo_sheaf.core.complex import Complex, check_complex
+from topo_sheaf.nn.edge_features import checked_edge_features
 from topo_sheaf.nn.heads.nodes import MeansOntoNodes
 from topo_sheaf.nn.layers.simplicial import SimplicialSheafLayer
 from topo_sheaf.nn.models.network import Network
@@ -34,6 +35,8 @@ class SimplicialNodeClassifier(Network):
         The number of layers.
     max_rank : int
         The highest rank that has features. With 1, the model is the graph-only control.
+    edge_channels : int
+        The width of ``cx.x_1``. It is encoded, and added to what the edges get from their nodes.
 
     Examples
     --------
@@ -63,6 +66,7 @@ class SimplicialNodeClassifier(Network):
         defect_weight: float = 0.1,
         orthogonal: Orthogonal = "householder",
         update_func: Activation = "tanh",
+        edge_channels: int = 0,
     ) -> None:
         super().__init__(
             in_channels, hidden_channels, out_channels, dropout, input_dropout, encoder_layers
@@ -76,6 +80,9 @@ class SimplicialNodeClassifier(Network):
         self.max_rank, self.layers = max_rank, SimplicialLayers(layer() for _ in range(n_layers))
         self.ranks = tuple(range(max_rank + 1))
         self.upper_readouts = MeansOntoNodes(hidden_channels, out_channels, max_rank)
+        check_count("edge_channels", edge_channels, least=0)
+        self.edge_channels = edge_channels
+        self.edge_encoder = nn.Linear(edge_channels, hidden_channels) if edge_channels else None
 
     def structure(self, cx: Complex) -> tuple[ByRank, ByRank]:
         """Return the incidences and adjacencies that can follow `x_0` in place of `cx`."""
@@ -87,7 +94,12 @@ class SimplicialNodeClassifier(Network):
         """Return encoded features on every rank, and the incidences."""
         x_0 = self.encode(x_0)
         chain = checked_chain({0: x_0}, incidences, adjacencies, self.max_rank)
-        return lift_features(x_0, chain, signed=False), chain
+        features = lift_features(x_0, chain, signed=False)
+        given = incidences.x_1 if isinstance(incidences, Complex) else None
+        x_1 = checked_edge_features(self, given, self.encoder.weight)
+        if x_1 is not None and self.edge_encoder is not None:
+            features[key(1)] = features[key(1)] + self.edge_encoder(x_1)
+        return features, chain
 
     def embed(self, x_0: Tensor, cx: Complex) -> dict[str, Tensor]:
         """Return the hidden features of every rank after the last layer."""

@@ -40,6 +40,7 @@ class SheafWaveNetwork(SheafNetwork):
         normalization: Normalization = "augmented",
         update_func: Activation = "elu",
         map_dropout: float | None = None,
+        edge_channels: int = 0,
     ) -> None:
         super().__init__(
             in_channels, hidden_channels, out_channels, dropout, input_dropout, encoder_layers
@@ -48,7 +49,7 @@ class SheafWaveNetwork(SheafNetwork):
         self.add_layers(
             n_layers, stalk_dim, maps, fixed=fixed, learner=learner, orthogonal=orthogonal,
             gate=gate, normalization=normalization, update_func=update_func,
-            map_dropout=map_dropout,
+            map_dropout=map_dropout, edge_channels=edge_channels,
         )  # fmt: skip
 
     def run_layers(self, x_0: Tensor, graph: Graph, sheaf: Operator | None) -> Iterator[Tensor]:

@@ -45,8 +45,8 @@ class Manifest:
     schema : dict or None
         How a user's files became features: see `Schema`.
     task : dict or None
-        The kinds of "examples" and of "target", and the examples' "settings" and "sizes". Format
-        version 1 has none.
+        The kinds of "examples" and of "target", and the examples' "settings" and "sizes". If the
+        features on edges have names, those are its "edge_columns". Format version 1 has none.
     """
 
     dataset: str
@@ -65,6 +65,8 @@ class Manifest:
         """Describe the run of `config` on a data set that `prepare` returned."""
         schema, target = dataset.schema, dataset.task.target
         kind, settings, sizes, _ = dataset.task.blueprint
+        names = dataset.complex.x_1_names
+        task = {"examples": kind, "target": target.kind, "settings": settings, "sizes": sizes}
         return cls(
             dataset=dataset.name,
             fingerprint=_fingerprint(dataset),
@@ -75,7 +77,7 @@ class Manifest:
             max_rank=dataset.complex.max_rank,
             class_names=target.output_names,
             schema=schema and schema.to_dict(),
-            task={"examples": kind, "target": target.kind, "settings": settings, "sizes": sizes},
+            task=task if names is None else task | {"edge_columns": names},
         )
 
     @classmethod

@@ -11,6 +11,7 @@ import torch
 from topo_sheaf._checks import check_option
 from topo_sheaf._files import METRICS
 from topo_sheaf.core.complex import Complex
+from topo_sheaf.core.domains.edge_features import EdgeColumns, in_columns
 from topo_sheaf.data.catalog import dataset_names
 from topo_sheaf.data.conversion import as_dataset, is_pyg_graph
 from topo_sheaf.data.dataset import Dataset
@@ -116,7 +117,7 @@ class Run:
         where = None if device is None else find_device(device)
         if pairs is not None and self.manifest.blueprint.kind != "link":
             raise ValueError("The run predicts no links: leave out --pairs, or train --task link.")
-        source, target = self._read(data), self.manifest.target
+        source, target = self._with_own_edge_columns(self._read(data)), self.manifest.target
         if pairs is not None:
             cx = source.complex if isinstance(source, Dataset) else source
             given["pairs"] = rows_of_pairs(pairs, cx.nodes)
@@ -215,6 +216,15 @@ class Run:
                 "not keep: give the graph to predict, with --edges and --nodes."
             )
         return as_dataset(name, max_rank, self.config.task)
+
+    def _with_own_edge_columns(self, source: Complex | Dataset) -> Complex | Dataset:
+        """Put named features on edges, such as categories, in the columns that they had."""
+        cx = source.complex if isinstance(source, Dataset) else source
+        wanted = (self.manifest.task or {}).get("edge_columns")
+        if wanted is None or cx.x_1 is None or cx.x_1_names in (None, wanted):
+            return source
+        cx = cx.replace(x_1=EdgeColumns(in_columns(cx.x_1, cx.x_1_names or [], wanted), wanted))
+        return replace(source, complex=cx) if isinstance(source, Dataset) else cx
 
     def _check_encoding(self, data: Complex | Dataset) -> None:
         """Refuse a data set whose files were encoded afresh: its features mean something else."""
