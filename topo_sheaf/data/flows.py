@@ -53,7 +53,7 @@ class FlowDataset(Dataset):
     >>> cx = ts.lift(nx.cycle_graph("abc"))
     >>> flows = ts.lifting.path_flows(cx, ["abc", "cba"] * 5)
     >>> FlowDataset(cx, flows=flows, labels=["forth", "back"] * 5).reference_channels
-    32
+    128
     """
 
     flows: Tensor = field(kw_only=True)

@@ -20,7 +20,7 @@ Rows = NDArray[np.int64]
 
 #: Reference flows are noise that has diffused for each of these times, from local to global.
 #: Saved runs depend on these numbers.
-REFERENCE_TIMES, REFERENCES_PER_TIME = (1, 8, 64, 512), 8
+REFERENCE_TIMES, REFERENCES_PER_TIME = (0.5, 4, 32, 256), 32
 
 
 def path_flows(cx: Complex, paths: Iterable[Iterable[Hashable]]) -> Tensor:
@@ -79,7 +79,7 @@ def add_up(numbers: Rows, edges: Rows, amounts: NDArray, shape: tuple[int, int])
 
 
 def reference_flows(cx: Complex) -> Tensor:
-    """Return 32 smooth flows, against which a model can measure the direction of others.
+    """Return 128 smooth flows, against which a model can measure the direction of others.
 
     They are fixed noise, diffused along the Hodge Laplacian, so the smoothest circle the holes of
     the complex. The noise follows the labels of the nodes and not their rows. So when the nodes
@@ -87,7 +87,7 @@ def reference_flows(cx: Complex) -> Tensor:
 
     Returns
     -------
-    torch.Tensor, shape = (n_edges, 32)
+    torch.Tensor, shape = (n_edges, 128)
 
     Examples
     --------

@@ -8,6 +8,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from topo_sheaf.core.complex import Complex
+
 _BLOCK = 2**22
 """Dense features are hashed this many entries at a time."""
 
@@ -16,6 +18,11 @@ def hash_ids(ids: Sequence[Hashable]) -> NDArray[np.int64]:
     """Hash the text of each id."""
     texts = (str(name).encode(errors="surrogatepass") for name in ids)
     return np.frombuffer(b"".join(hashlib.blake2b(t, digest_size=8).digest() for t in texts), "<i8")
+
+
+def hash_edges(cx: Complex) -> NDArray[np.int64]:
+    """Hash each edge by the ids of its two ends, in either order."""
+    return (hash_ids(cx.nodes) | 1)[cx.edges.cpu().numpy()].prod(1)
 
 
 def hash_rows(x: Tensor) -> NDArray[np.int64]:

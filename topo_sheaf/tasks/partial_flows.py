@@ -16,7 +16,7 @@ from topo_sheaf.core.complex import Complex
 from topo_sheaf.nn.heads.flows import FlowFillingHead
 from topo_sheaf.tasks.amounts import Amounts
 from topo_sheaf.tasks.examples import Examples, Sampler
-from topo_sheaf.tasks.keys import hash_ids, hash_rows
+from topo_sheaf.tasks.keys import hash_edges, hash_rows
 from topo_sheaf.tasks.target import Loss
 
 Mask = NDArray[np.bool_]
@@ -91,9 +91,8 @@ class PartialFlow(Examples):
         return "source", "target"
 
     def keys(self) -> Tensor:
-        ends = hash_ids(self.complex.nodes)[self.complex.edges.cpu().numpy()].sum(1)
         sizes = torch.from_numpy(np.nan_to_num(abs(self.flow), nan=-1))
-        return torch.from_numpy(ends + hash_rows(sizes[:, None]))
+        return torch.from_numpy(hash_edges(self.complex) + hash_rows(sizes[:, None]))
 
     def normalized(self, norm: str) -> Self:
         raise ValueError("The data has flows, not node features: leave out feature_norm.")
@@ -167,7 +166,7 @@ class PartialFlow(Examples):
             yield self, rows
             return
         known = ~np.isnan(self.flow)
-        fold = np.where(known, self.keys().numpy() % N_FOLDS, N_FOLDS)
+        fold = np.where(known, hash_edges(self.complex) % N_FOLDS, N_FOLDS)
         seen = known & (fold != np.arange(N_FOLDS + 1)[:, None])
         yield self._view(seen, fold * len(fold) + np.arange(len(fold))), None
 

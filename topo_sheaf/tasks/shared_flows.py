@@ -13,7 +13,7 @@ from torch import Tensor
 from topo_sheaf.core.complex import Complex
 from topo_sheaf.lifting.flows import reference_flows
 from topo_sheaf.tasks.examples import Examples, Sampler
-from topo_sheaf.tasks.keys import hash_ids
+from topo_sheaf.tasks.keys import hash_edges, hash_ids
 
 #: A prediction takes as many flows at a time as have this many edges in all.
 EDGES_AT_ONCE = 2**17
@@ -118,10 +118,13 @@ class SharedFlows(Examples):
         chosen = settings["reference"] if reference is None else reference
         return cls(cx, flows, ids, chosen, settings["scale"])
 
+    def id_names(self, node_id: str) -> str:
+        return "flow"
+
     def keys(self) -> Tensor:
         """Hash each id with the flow's magnitudes, which the order of the nodes does not change."""
         rounded = torch.from_numpy(abs(self._values.data)).bfloat16().view(torch.int16).numpy()
-        places = _edge_keys(self.complex)[self._values.indices // self.n_channels]
+        places = hash_edges(self.complex)[self._values.indices // self.n_channels]
         keys = hash_ids(self.ids).copy()
         np.add.at(keys, self._values.tocoo().row, places * rounded)
         return torch.from_numpy(keys)
@@ -182,14 +185,9 @@ def _checked_reference(reference: Tensor, n_edges: int) -> Tensor:
     return reference.detach()
 
 
-def _edge_keys(cx: Complex) -> np.ndarray:
-    """Hash each edge by the ids of its two ends, in either order."""
-    return (hash_ids(cx.nodes) | 1)[cx.edges.cpu().numpy()].prod(1)
-
-
 def _fingerprint(cx: Complex) -> str:
     """Hash the edges and the faces, on which `reference_flows` depends."""
-    edges, sides = _edge_keys(cx), cx.incidence(2)
+    edges, sides = hash_edges(cx), cx.incidence(2)
     faces = np.zeros(sides.shape[1], np.int64)
     np.add.at(faces, sides.cells.cpu().numpy(), edges[sides.faces.cpu().numpy()])
     return f"{int(np.append(edges, faces * faces).sum()) % 2**64:016x}"

@@ -23,8 +23,8 @@ OWN_DATA: Settings = {
     "weight_decay": 1e-3,
     "select_by": "both",  # A few validation nodes are soon all right, by luck.
 }
-#: The default models for a list of layers, and for files that list their simplices.
-STACK_MODEL, SIMPLICES_MODEL = "mixed", "sheaf_hsn"
+#: The default models for a list of layers, and for files that list their simplices or flows.
+STACK_MODEL, SIMPLICES_MODEL, FLOWS_MODEL = "mixed", "sheaf_hsn", "flow"
 
 
 @functools.cache
@@ -59,6 +59,8 @@ def preset(dataset: str | Files | Dataset, name: str | None = None, /, **overrid
     """
     if "layers" in overrides:
         overrides.setdefault("model", STACK_MODEL)
+    if isinstance(dataset, Files) and dataset.flows is not None:
+        overrides.setdefault("model", FLOWS_MODEL)
     if isinstance(dataset, Files) and dataset.simplices is not None:
         overrides.setdefault("model", SIMPLICES_MODEL)
     for_kinds = _kind_defaults(dataset)

@@ -29,6 +29,7 @@ class GraphFiles:
     _: KW_ONLY
     simplices: Annotated[Source, "The node ids of one simplex in each row, or a mesh."] = None
     graphs: Annotated[Source, "For a set of graphs: a row for each, with its id in 'graph'."] = None
+    flows: Annotated[Source, "Flows on the graph: paths, or values on its edges."] = None
     id: Annotated[str | None, "The column of node ids, by name or by number from 1."] = None
     source: Annotated[str | None, "The column of an edge's one end."] = None
     target: Annotated[str | None, "The column of its other end."] = None
@@ -70,13 +71,15 @@ class GraphFiles:
             raise ValueError(f"--source and --target are both {self.source!r}: name two columns.")
         if self.graphs is not None and self.simplices is not None:
             raise ValueError("A set of --graphs is read from --edges: leave out --simplices.")
+        if self.flows is not None and (self.graphs is not None or self.weight is not None):
+            raise ValueError("Flows lie on one unweighted graph: leave out --graphs and --weight.")
         if self.weight is not None and self.simplices is not None:
             raise ValueError("The edges of listed simplices have no weights: leave out --weight.")
 
     @property
     def paths(self) -> list[Path]:
         """The files that will be read."""
-        sources = (self.edges, self.simplices, self.nodes, self.graphs)
+        sources = (self.edges, self.simplices, self.nodes, self.graphs, self.flows)
         return [Path(source).expanduser() for source in sources if is_path(source)]
 
     @property
@@ -116,7 +119,8 @@ class Files(GraphFiles):
     ] = None
     metric: Annotated[
         str | None,
-        "The score: accuracy, balanced_accuracy, roc_auc, f1, mae, rmse, r2, mrr or hits_at_20.",
+        "The score: accuracy, balanced_accuracy, roc_auc, f1, mae, rmse, r2, pearson, mrr or "
+        "hits_at_20.",
     ] = None
 
     def __post_init__(self) -> None:

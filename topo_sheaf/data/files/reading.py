@@ -12,6 +12,7 @@ from topo_sheaf.data.dataset import Dataset
 from topo_sheaf.data.files.complexes import build_complex
 from topo_sheaf.data.files.encoding import fit_columns
 from topo_sheaf.data.files.examples import LabelledRows, read_labelled_rows
+from topo_sheaf.data.files.flows import read_flow_dataset
 from topo_sheaf.data.files.graph_tables import GraphTables, read_tables
 from topo_sheaf.data.files.leaks import without_leaks
 from topo_sheaf.data.files.options import Files, GraphFiles
@@ -45,6 +46,8 @@ def read_dataset(files: GraphFiles, max_rank: int = 1) -> Dataset:
         raise TypeError(f"Expected Files(edges, nodes), but got {type(files).__name__}.")
     if not isinstance(files, Files):
         files = Files(**vars(files))
+    if files.flows is not None:
+        return read_flow_dataset(files, max_rank)
     labels = files.label or ("label",)
     headings = Headings(
         others=[*labels, *files.split, *files.categorical],

@@ -119,7 +119,7 @@ class Run:
             raise ValueError("The run predicts no links: leave out --pairs, or train --task link.")
         source, target = self._with_own_edge_columns(self._read(data)), self.manifest.target
         if pairs is not None:
-            cx = source.complex if isinstance(source, Dataset) else source
+            cx = source if isinstance(source, Complex) else source.complex
             given["pairs"] = rows_of_pairs(pairs, cx.nodes)
         examples = self._examples(source, given)
         size = self.config.chunk_size if chunk_size is None else chunk_size
@@ -171,8 +171,10 @@ class Run:
     def _node_id(self) -> str:
         return (self.manifest.schema or {}).get("id", "id")
 
-    def _examples(self, source: Complex | Dataset, given: Mapping[str, Any]) -> Examples:
+    def _examples(self, source: Complex | Dataset | Examples, given: Mapping[str, Any]) -> Examples:
         """Check that the models can read `source`, and normalise its features as in training."""
+        if isinstance(source, Examples):
+            return source
         kind, settings = self.manifest.blueprint.examples, self.manifest.blueprint.settings
         cx = source.complex if isinstance(source, Dataset) else source
         if self.config.max_ring not in (None, cx.max_ring):
@@ -193,11 +195,14 @@ class Run:
         norm = self.config.feature_norm
         return examples if norm == "none" else examples.normalized(norm)
 
-    def _read(self, data: Any) -> Complex | Dataset:
+    def _read(self, data: Any) -> Complex | Dataset | Examples:
         saved, max_rank = self.manifest.schema, self.manifest.max_rank
         if isinstance(data, GraphFiles):
+            from topo_sheaf.data.files.flows import read_flow_examples
             from topo_sheaf.data.files.schema import Schema
 
+            if data.flows is not None or self.manifest.blueprint.examples.model_task == "flow":
+                return read_flow_examples(data, max_rank, self.manifest.blueprint)
             schema = Schema.from_dict(saved) if saved else Schema.plain(self.manifest.in_channels)
             return schema.read(data, max_rank)
         if isinstance(data, Complex | Dataset):
