@@ -20,6 +20,7 @@ Suite = Literal[
     "reading",
     "family",
     "analysis",
+    "flows",
     "scaling",
     "targets",
     "graph_sets",

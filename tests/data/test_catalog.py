@@ -53,6 +53,25 @@ def test_published_data_sets(real, name):
     assert (dataset.metric == "roc_auc") == (name in ("minesweeper", "tolokers"))
 
 
+def test_ocean_drifters(real):
+    drifters = real("ocean_drifters", 2)
+    assert (drifters.complex.shape, drifters.flows.shape) == ((133, 320, 186), (200, 320))
+    assert [len(drifters.splits[0].test), drifters.n_classes] == [40, 2]
+
+
+@pytest.mark.parametrize(
+    ("city", "shape"),
+    [("anaheim", (416, 634)), ("barcelona", (930, 1798)), ("chicago", (546, 1088))],
+)
+def test_roads(real, city, shape):
+    roads = real(f"roads_{city}")
+    assert roads.complex.shape == shape
+    assert len(roads.splits[0].train) == shape[1] // 2
+    if city == "anaheim":  # Traffic is conserved at every node but the 38 zones.
+        net = roads.complex.incidence_matrix(1) @ roads.flows
+        assert net[38:].abs().max() < 0.01 < net[:38].abs().max()
+
+
 def test_the_old_cornell_has_the_nodes_of_texas_and_the_splits_of_cornell(real):
     old, texas, cornell = map(real, ("cornell_2020", "texas", "cornell"))
     assert torch.equal(old.x_0, texas.x_0)

@@ -97,6 +97,10 @@ def test_a_flow_is_told_from_its_reverse_however_the_edges_are_oriented(tmp_path
     expected, turned = run.predict(shared()), run.predict(shared(seed=1))
     assert_close(turned.probabilities, expected.probabilities)
     assert torch.equal(turned.held_out, expected.held_out)
+    assert_close(run.embed(shared(seed=1)).values, run.embed(shared()).values, atol=1e-4, rtol=0)
+    assert len(run.embed(shared()).values) == 60
+    with pytest.raises(ValueError, match="leave out the rank"):
+        run.embed(shared(), rank=1)
 
     blind = Run.of(train(shared(reference=False), **QUICK))
     flow = shared().flows.to_dense()[0]

@@ -28,6 +28,11 @@ def embeddings(
     if rank is None and hasattr(getattr(model, "head", None), "embed"):
         values = bound(None, lambda part: model.head.embed(_hidden(part), part.cx, *part.extra))
         return Embeddings(examples.ids, values.cpu(), examples.id_names(node_id))
+    if rank is None and hasattr(model, "embed_examples"):
+        values = bound(None, lambda part: model.embed_examples(*part.inputs))
+        return Embeddings(examples.ids, values.cpu(), examples.id_names(node_id))
+    if examples.features.ndim > 2:
+        raise ValueError(f"This run embeds each {examples.kind} as a whole: leave out the rank.")
 
     ranks = getattr(model, "ranks", (0,))
     rank = min(ranks) if rank is None else rank

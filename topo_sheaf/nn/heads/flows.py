@@ -28,13 +28,19 @@ class FlowHead(nn.Sequential):
         self, flows: Tensor, batch: Tensor | None = None, reference: Tensor | None = None
     ) -> Tensor:
         """Return a row of logits for each flow. `FlowClassifier.forward` describes the inputs."""
-        norm, hidden, activation, output = list(self)[:4]
+        return self[3](self.embed(flows, batch, reference))
+
+    def embed(
+        self, flows: Tensor, batch: Tensor | None = None, reference: Tensor | None = None
+    ) -> Tensor:
+        """Return what the last linear layer reads, with a row for each flow."""
+        norm, hidden, activation = list(self)[:3]
         self._check(flows, batch, reference)
         totals = hidden(norm(_sum_by_flow(flows.abs(), batch)))
         if reference is not None:
             products = flows * self.reference(reference.to(self.reference.weight.dtype))
             totals = totals + _sum_by_flow(products, batch).asinh()  # Large sums are compressed.
-        return output(activation(totals))
+        return activation(totals)
 
     def _check(self, flows: Tensor, batch: Tensor | None, reference: Tensor | None) -> None:
         if batch is not None and batch.shape != flows.shape[:1]:

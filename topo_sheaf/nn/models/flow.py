@@ -135,6 +135,17 @@ class FlowClassifier(nn.Module):
         """
         return self.readout(self._hidden(x_1, incidences, adjacencies), batch, reference)
 
+    def embed_examples(
+        self,
+        x_1: Tensor,
+        incidences: Cells,
+        adjacencies: ByRank | None = None,
+        batch: Tensor | None = None,
+        reference: Tensor | None = None,
+    ) -> Tensor:
+        """Return ``(n_flows, hidden_channels)`` features of whole flows, for `forward`'s inputs."""
+        return self.readout.embed(self._hidden(x_1, incidences, adjacencies), batch, reference)
+
     def penalty(self) -> Tensor:
         """Return the weighted commutativity defect of the latest call, to add to the loss."""
         return self.network.penalty()
