@@ -144,7 +144,9 @@ def _value_columns(table: Table) -> list[int]:
     )
 
 
-def _path_steps(table: Table, column: int, cx: Complex, ids: pa.Array) -> tuple[Rows, Rows, Rows]:
+def _path_steps(
+    table: Table, column: int, cx: Complex, ids: pa.Array
+) -> tuple[Rows, Rows, NDArray]:
     """Return the table row, the edge and the sign of each step of each path."""
     text = table.text(column)
     if (blank := pc.index(text, "").as_py()) >= 0:

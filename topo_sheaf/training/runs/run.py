@@ -222,8 +222,12 @@ class Run:
             )
         return as_dataset(name, max_rank, self.config.task)
 
-    def _with_own_edge_columns(self, source: Complex | Dataset) -> Complex | Dataset:
+    def _with_own_edge_columns(
+        self, source: Complex | Dataset | Examples
+    ) -> Complex | Dataset | Examples:
         """Put named features on edges, such as categories, in the columns that they had."""
+        if isinstance(source, Examples):
+            return source
         cx = source.complex if isinstance(source, Dataset) else source
         wanted = (self.manifest.task or {}).get("edge_columns")
         if wanted is None or cx.x_1 is None or cx.x_1_names in (None, wanted):
