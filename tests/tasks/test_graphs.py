@@ -12,7 +12,7 @@ import topo_sheaf as ts
 from topo_sheaf.core.domains.parts import Parts
 from topo_sheaf.core.state import to_tensors
 from topo_sheaf.core.union import disjoint_union
-from topo_sheaf.data import GraphSet, kfold_splits
+from topo_sheaf.data import Files, GraphSet, kfold_splits
 from topo_sheaf.interop import Lift, MixedNetwork
 from topo_sheaf.lifting import from_edges, sets
 from topo_sheaf.nn.registry import MODELS
@@ -184,3 +184,22 @@ def test_bad_sets_are_named():
     ]:
         with pytest.raises(ValueError, match=message):
             call()
+
+
+def test_folds_and_rings_on_a_set_in_files(tmp_path):
+    def write(name, header, rows):
+        (tmp_path / name).write_text("\n".join([header, *(",".join(map(str, r)) for r in rows)]))
+        return tmp_path / name
+
+    listed = list(enumerate(SHAPES))
+    edges = write("e.csv", "graph,source,target", [(k, *e) for k, g in listed for e in g.edges])
+    table = write("g.csv", "graph,label", [(k, "ab"[k % 2]) for k, _ in listed])
+    files, settings = Files(edges, graphs=table), {"epochs": 1, "hidden_channels": 8}
+    report = train(files, folds=4, max_ring=6, out=tmp_path / "run", **settings)
+    assert [split["test"] for split in report.dataset.read.to_dict()["splits"]] == [5] * 4
+    assert report.dataset.complex.shape[2] == 4
+    assert load_run(tmp_path / "run").predict(files).held_out.all()
+    parts = ["train", "train", "val", "val", "test"] * 4
+    write("g.csv", "graph,label,split", [(k, "ab"[k % 2], parts[k]) for k, _ in listed])
+    with pytest.raises(ValueError, match="their own splits"):
+        train(files, folds=4, **settings)

@@ -26,6 +26,9 @@ class ReadSummary(Protocol):
     def to_dict(self) -> dict[str, Any]:
         """Return the summary, ready for JSON."""
 
+    def set_splits(self, splits: Sequence[Split], sources: Sequence[str]) -> None:
+        """Record the sizes of the splits, and where they come from."""
+
 
 @dataclass(frozen=True, eq=False)
 class Dataset:

@@ -9,7 +9,6 @@ import torch
 from torch import Tensor, nn
 
 from topo_sheaf.core.complex import Complex
-from topo_sheaf.core.domains.edge_features import EdgeColumns, in_columns
 from topo_sheaf.core.domains.limits import MAX_CELLS
 from topo_sheaf.core.domains.parts import Parts
 from topo_sheaf.lifting import lift
@@ -63,7 +62,7 @@ class Graphs(Examples):
     @property
     def settings(self) -> dict[str, Any]:
         cx = self.complex
-        return {"max_rank": cx.max_rank, "max_ring": cx.max_ring, "edge_columns": cx.x_1_names}
+        return {"max_rank": cx.max_rank, "max_ring": cx.max_ring}
 
     @classmethod
     def head(
@@ -85,8 +84,6 @@ class Graphs(Examples):
             cx = lift(cx, max_ring=settings["max_ring"], max_cells=limit)
         elif cx.max_rank != settings["max_rank"]:
             cx = lift(cx, settings["max_rank"], max_cells=limit)
-        if (wanted := settings["edge_columns"]) and cx.x_1 is not None and cx.x_1_names:
-            cx = cx.replace(x_1=EdgeColumns(in_columns(cx.x_1, cx.x_1_names, wanted), wanted))
         return cls(cx)
 
     def sampler(self, neighbours: Sequence[int], max_rank: int) -> Sampler:

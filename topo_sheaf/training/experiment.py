@@ -1,5 +1,7 @@
 """A whole run: a fresh model on each split of a data set."""
 
+import copy
+import logging
 import os
 import time
 from collections.abc import Generator, Mapping
@@ -31,6 +33,8 @@ from topo_sheaf.training.runs.recognition import Hashes
 from topo_sheaf.training.runs.run import Run
 from topo_sheaf.training.runtime import derive_seed, find_device, seeded
 from topo_sheaf.training.workers import run_tasks
+
+log = logging.getLogger("topo_sheaf")
 
 # Up to this many cells, an epoch is mostly Python and a second thread adds little.
 SMALL_COMPLEX = 20_000
@@ -160,19 +164,32 @@ def resolve(
 def _loaded(data: Any, config: Config, objective: Mapping[str, Any]) -> Dataset:
     dataset = as_dataset(data, config.max_rank, config.task, **objective)
     check_suits(config.model, dataset.task.examples, dataset.name)
-    return dataset
+    if config.pool is not None and dataset.task.examples.kind != "graph":
+        raise ValueError(f"{dataset.name} has no target for each graph: leave out pool.")
+    if config.max_ring not in (None, dataset.complex.max_ring):
+        dataset = replace(dataset, complex=lift(dataset.complex, max_ring=config.max_ring))
+    return dataset if config.folds is None else _in_folds(dataset, config.folds)
+
+
+def _in_folds(dataset: Dataset, count: int) -> Dataset:
+    """Return the data set with folds for its splits. Splits in a user's files are not replaced."""
+    folds, read = (
+        kfold_splits(dataset.task.target.strata(dataset.y), count),
+        copy.copy(dataset.read),
+    )
+    if read is not None:
+        source = read.to_dict()["splits"][0]["from"]
+        if source not in ("random draws", "folds"):
+            raise ValueError(f"The files have their own splits, from {source}: leave out --folds.")
+        read.set_splits(folds, ["folds"])
+        if source != "folds":
+            log.info(f"The splits are {count} folds instead.")
+    return replace(dataset, splits=folds, read=read)
 
 
 def prepare(data: Any, config: Config) -> Dataset:
     """Load a data set if it is given by name or in files, and treat it as `config` says."""
     dataset = _loaded(data, config, {})
-    if config.pool is not None and dataset.task.examples.kind != "graph":
-        raise ValueError(f"{dataset.name} has no target for each graph: leave out pool.")
-    if config.max_ring not in (None, dataset.complex.max_ring):
-        dataset = replace(dataset, complex=lift(dataset.complex, max_ring=config.max_ring))
-    if config.folds is not None:
-        strata = dataset.task.target.strata(dataset.y)
-        dataset = replace(dataset, splits=kfold_splits(strata, config.folds))
     return dataset if config.feature_norm == "none" else dataset.normalized(config.feature_norm)
 
 
