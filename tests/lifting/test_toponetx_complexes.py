@@ -114,8 +114,8 @@ def test_a_complex_that_toponetx_left_without_some_faces_is_refused():
 
 
 def test_other_kinds_of_complex_are_refused():
-    with pytest.raises(TypeError, match="Cannot lift a CombinatorialComplex"):
-        ts.lift(tnx.CombinatorialComplex())
+    with pytest.raises(TypeError, match="Cannot lift a PathComplex"):
+        ts.lift(tnx.PathComplex())
 
 
 @pytest.mark.parametrize("sparse", [False, True])

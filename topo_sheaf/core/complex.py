@@ -32,7 +32,9 @@ UNCHANGED: Any = object()
 
 
 class Complex(Neighbourhoods):
-    """A simplicial or cell complex, in TopoNetX's order and signs. `topo_sheaf.lift` makes one.
+    """A domain with its data: a simplicial, cell or combinatorial complex, or a hypergraph.
+
+    `topo_sheaf.lift` makes one. Its cells have TopoNetX's order and signs.
 
     Parameters
     ----------
@@ -109,8 +111,13 @@ class Complex(Neighbourhoods):
 
     @property
     def is_simplicial(self) -> bool:
-        """Whether this is a simplicial complex, rather than a cell complex of polygons."""
+        """Whether this is a simplicial complex, as a graph is."""
         return self.structure.name == "simplicial"
+
+    @property
+    def is_oriented(self) -> bool:
+        """Whether cells have orientations, unlike in hypergraphs and combinatorial complexes."""
+        return self.structure.is_oriented
 
     @cached_property
     def nodes(self) -> list[Hashable]:
@@ -120,6 +127,8 @@ class Complex(Neighbourhoods):
     @property
     def edges(self) -> Tensor:
         """The rows of each edge's nodes, lower first, with shape (n_edges, 2). Read-only."""
+        if not self.is_oriented:
+            raise self.structure.no_edges()
         return self.incidence(1).faces.view(-1, 2)
 
     @property
@@ -150,9 +159,9 @@ class Complex(Neighbourhoods):
         """Return, for each cell of a rank, the number of the complex in a batch that it is from."""
         check_count("rank", rank, least=0)
         parts = np.arange(len(self.part_sizes), dtype=np.int64).repeat(self.part_sizes)
-        for step in range(1, rank + 1):
-            _, faces, starts = self.structure.boundary(step)
-            parts = parts[faces[starts[:-1]]]
+        if rank:
+            cells = self.structure.cell_list(rank)
+            parts = parts[cells.corners[cells.starts]]
         return torch.from_numpy(parts).to(self.device)
 
     def cells(self, rank: int) -> list[tuple[Hashable, ...]]:
@@ -167,7 +176,7 @@ class Complex(Neighbourhoods):
         Parameters
         ----------
         cell : iterable of node labels
-            A simplex in any order, or a polygon from any corner in either direction.
+            A simplex or a group in any order, or a polygon from any corner in either direction.
         """
         labels = plain(cell)
         if isinstance(labels, str) or not isinstance(labels, Iterable):
@@ -210,7 +219,8 @@ class Complex(Neighbourhoods):
         [('a', 'b'), ('a', 'd')]
         """
         is_chosen = as_mask(rows, self.shape[0])
-        edges = is_chosen[to_numpy(self.edges)].all(1).nonzero()[0]
+        ends = self.structure.cell_list(1)
+        edges = ends.all(is_chosen[ends.corners]).nonzero()[0]
         part = self.with_cells(self.structure.induced(is_chosen), edges, is_chosen.nonzero()[0])
         part._labels, part.max_ring = list(compress(self._labels, is_chosen)), self.max_ring
         owners = to_numpy(self.batch(0))[is_chosen]
@@ -295,7 +305,7 @@ class Complex(Neighbourhoods):
         return result
 
     def to_toponetx(self, relabel: bool = False, *, max_cells: int = 3_000_000) -> Any:
-        """Return a `toponetx.SimplicialComplex` or `CellComplex` with the same matrices.
+        """Return a TopoNetX complex of the same kind, with the same matrices.
 
         Nodes carry the attributes "x" and "y" (the class's name), and edges "weight" and "x".
 
@@ -370,15 +380,27 @@ def with_edge_data(cx: Complex, edges: Any, edge_x: Any) -> Complex:
     if edge_x is None or edge_x is False or not cx.max_rank:
         return cx
     pairs = np.sort(to_numpy(edges).reshape(-1, 2).astype(np.int64, copy=False))
-    values, names = as_edge_columns(edge_x, len(pairs))
-    if not values.detach().sum().isfinite() and len(bad := (~values.isfinite()).nonzero()):
+    return with_listed_features(cx, cx.structure.graph.find(pairs), edge_x)
+
+
+def with_listed_features(cx: Complex, rows: Integers, edge_x: Any) -> Complex:
+    """Give each cell of rank 1 the mean of the features that are listed with its row.
+
+    Those with the row -1 drop. Nothing changes if `edge_x` is None or False.
+    """
+    if edge_x is None or edge_x is False or not cx.max_rank:
+        return cx
+    values, names = as_edge_columns(edge_x, len(rows))
+    merged = mean_by_edge(
+        values, torch.from_numpy(rows % (cx.shape[1] + 1)).to(values.device), cx.shape[1]
+    )
+    if not merged.detach().sum().isfinite() and len(bad := (~merged.isfinite()).nonzero()):
         row, column = bad[0].tolist()
         raise ValueError(
-            f"Feature {column} of the edge {tuple(cx.nodes[end] for end in pairs[row])} is missing "
+            f"Feature {column} of the edge {cx.cells(1)[row]} is missing "
             "or infinite. Give it a value, or lift with edge_x=False to leave edge features out."
         )
-    rows = torch.from_numpy(cx.structure.graph.find(pairs) % (cx.shape[1] + 1)).to(values.device)
-    return cx.replace(x_1=EdgeColumns(mean_by_edge(values, rows, cx.shape[1]), names))
+    return cx.replace(x_1=EdgeColumns(merged, names))
 
 
 def with_node_data(cx: Complex, x: Any, y: Any) -> Complex:

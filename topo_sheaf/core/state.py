@@ -18,7 +18,8 @@ def to_tensors(cx: Complex) -> dict[str, Tensor]:
 
     The keys are "shape", "simplices_1", "simplices_2", ... (rows of nodes), and where they apply
     "corners" and "sizes" (polygons), "max_ring", "edge_weight", "x_1", "y", and "x_0" or its
-    sparse parts.
+    sparse parts. Hypergraphs and combinatorial complexes have "members_1", "sizes_1", ... in place
+    of simplices, and an empty tensor that is named for their kind.
 
     Examples
     --------

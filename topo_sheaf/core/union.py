@@ -40,7 +40,7 @@ def disjoint_union(complexes: Sequence[Complex]) -> Complex:
     weights = None
     if any(cx.weight_array is not None for cx in complexes):
         each = [
-            np.ones(len(cx.edges)) if cx.weight_array is None else cx.weight_array
+            np.ones(cx.structure.count(1)) if cx.weight_array is None else cx.weight_array
             for cx in complexes
         ]
         weights = np.concatenate(each)

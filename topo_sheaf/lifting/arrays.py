@@ -59,7 +59,7 @@ def from_edges(
     Complex(simplicial, shape=(4, 3, 1))
     """
     check_limits(max_rank, max_cells)
-    labels = _as_labels(nodes)
+    labels = as_labels(nodes)
     graph, weights = Simplices.of_edges(edges, len(labels), weight)
     cx = Complex(clique_complex(graph, max_rank, max_cells), labels, weights)
     return with_edge_data(with_node_data(cx, x, y), edges, edge_x)
@@ -90,7 +90,7 @@ def from_simplices(
     >>> from_simplices([(0, 1, 2), (2, 3), (1, 3)], nodes="abcd").cells(2)
     [('a', 'b', 'c')]
     """
-    labels = _as_labels(nodes)
+    labels = as_labels(nodes)
     tables = simplex_tables(simplices, len(labels))
     if max_rank is None:
         max_rank = max((table.shape[1] - 1 for table in tables), default=0)
@@ -117,7 +117,8 @@ def simplex_tables(simplices: Iterable[Collection[int]], n_nodes: int) -> list[I
     return tables
 
 
-def _as_labels(nodes: int | Sequence[Hashable]) -> Sequence[Hashable]:
+def as_labels(nodes: int | Sequence[Hashable]) -> Sequence[Hashable]:
+    """Return the distinct labels of the nodes, given those or only their number."""
     nodes = plain(nodes)
     if not isinstance(nodes, Iterable):
         check_count("nodes", nodes, least=0)

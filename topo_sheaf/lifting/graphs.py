@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from topo_sheaf.core.complex import Complex, with_edge_data, with_node_data
+from topo_sheaf.core.complex import Complex, with_edge_data, with_listed_features, with_node_data
 from topo_sheaf.core.domains.attributes import LabelledNodes, edge_features, edge_weights
 from topo_sheaf.core.domains.limits import MAX_CELLS, check_cells, check_limits
 from topo_sheaf.core.domains.simplices import Simplices
@@ -102,8 +102,8 @@ def _reader(graph: Any) -> tuple[Callable[..., Complex], int]:
         return from_toponetx, kind.toponetx_rank(graph)
     raise TypeError(
         f"Cannot lift a {type(graph).__name__}: expected a networkx graph, a PyG Data, an "
-        f"adjacency matrix, or a TopoNetX {CLASS_NAMES}. For a list of edges or simplices, use "
-        "from_edges or from_simplices of topo_sheaf.lifting."
+        f"adjacency matrix, or a TopoNetX {CLASS_NAMES}. For a list of edges or groups, use "
+        "from_edges, from_simplices or from_hyperedges of topo_sheaf.lifting."
     )
 
 
@@ -186,4 +186,4 @@ def _from_complex(
         result.structure = clique_complex(cells.graph, max_rank, max_cells)
     result = result.replace(x_1=None) if edge_x is False else result
     result = with_node_data(result, x, y)
-    return result if edge_x is None else with_edge_data(result, cx.edges, edge_x)
+    return with_listed_features(result, np.arange(cx.structure.count(1)), edge_x)

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from topo_sheaf.core.domains.cell_list import Integers
+from topo_sheaf.core.domains.cell_list import CellList, Integers
 from topo_sheaf.core.domains.edge_features import as_edge_columns, side_by_side
 from topo_sheaf.core.node_data import as_features, plain, sorted_labels
 
@@ -33,6 +33,10 @@ class LabelledNodes:
     def rows(self, cells: Iterable[Iterable[Hashable]]) -> Integers:
         """Return the rows of the nodes of some cells, one cell after another."""
         return np.fromiter(map(self.row_of.__getitem__, chain.from_iterable(cells)), np.int64)
+
+    def cell_list(self, cells: Collection[Collection[Hashable]]) -> CellList:
+        """Return some cells, given by the labels of their nodes, in arrays."""
+        return CellList(self.rows(cells), np.fromiter(map(len, cells), np.int64))
 
     def features(self, x: Any) -> Any:
         """Return, in row order, an attribute, several side by side, a mapping or an array."""

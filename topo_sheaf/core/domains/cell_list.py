@@ -1,6 +1,7 @@
 """Cells of any sizes, listed by their nodes."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -44,6 +45,13 @@ class CellList(NamedTuple):
         empty = cls(np.empty(0, np.int64), np.empty(0, np.int64))
         return cls(*map(np.concatenate, zip(empty, *parts, strict=True)))
 
+    @classmethod
+    def side_by_side(cls, parts: Iterable["CellList"], n_nodes: Sequence[int]) -> "CellList":
+        """Join the cells of several domains, whose nodes follow one another."""
+        offsets = np.cumsum([0, *n_nodes[:-1]], dtype=np.int64)
+        moved = zip(parts, offsets, strict=True)
+        return cls.concatenate(cls(part.corners + offset, part.sizes) for part, offset in moved)
+
     @property
     def starts(self) -> Integers:
         """Where each cell begins in `corners`."""
@@ -60,6 +68,12 @@ class CellList(NamedTuple):
         following[starts + self.sizes - 1] = self.corners[starts]
         return following
 
+    def lists(self) -> list[list[int]]:
+        """Return the nodes of each cell, as Python's lists."""
+        corners = self.corners.tolist()
+        bounds = [*self.starts.tolist(), len(corners)]
+        return [corners[start:stop] for start, stop in pairwise(bounds)]
+
     def table(self, size: int) -> Integers:
         """Return the cells that have `size` nodes, as rows."""
         return self.where(self.sizes == size).corners.reshape(-1, size)
@@ -68,9 +82,13 @@ class CellList(NamedTuple):
         """Return the cells that a mask chooses."""
         return CellList(self.corners[chosen.repeat(self.sizes)], self.sizes[chosen])
 
+    def all(self, at_corners: Mask) -> Mask:
+        """Tell for each cell whether a mask holds at all its corners."""
+        return np.logical_and.reduceat(at_corners, self.starts)
+
     def where_all(self, at_corners: Mask) -> "CellList":
         """Return the cells at all of whose corners a mask holds."""
-        return self.where(np.logical_and.reduceat(at_corners, self.starts))
+        return self.where(self.all(at_corners))
 
     def renumbered(self, new_rows: Integers) -> "CellList":
         """Give each node its new row. A cell is left out if one of its nodes has the row -1."""

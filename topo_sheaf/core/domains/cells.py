@@ -38,6 +38,9 @@ class Cells(ABC):
         The number of cells of each rank, zeros included.
     name : str
         What the kind is called in messages.
+    is_oriented : bool
+        Whether cells have orientations, and those of rank 1 are edges with a tail and a head.
+        Otherwise cells are plain sets, and `graph`, `on_graph` and `supported_by` raise.
     has_empty_cell : bool
         Whether every node has the empty set as a face, which makes B_0 a row of ones.
     has_signed_adjacency : bool
@@ -50,6 +53,7 @@ class Cells(ABC):
 
     shape: tuple[int, ...]
     name: ClassVar[str]
+    is_oriented: ClassVar[bool] = True
     has_empty_cell: ClassVar[bool] = False
     has_signed_adjacency: ClassVar[bool] = False
     saved_keys: ClassVar[tuple[str, ...]] = ()
@@ -60,9 +64,36 @@ class Cells(ABC):
         return self.shape[rank] if 0 <= rank < len(self.shape) else 0
 
     @property
-    @abstractmethod
     def graph(self) -> "Simplices":
         """The nodes and the edges."""
+        raise self.no_edges()
+
+    @classmethod
+    def no_edges(cls, needs: str = "This") -> ValueError:
+        """Return the error for something that `needs` two-ended edges, which this kind lacks."""
+        return ValueError(
+            f"{needs} needs edges with two ends, but the cells of a {cls.name} domain are groups "
+            "of any size. Use what is made for groups, such as the model 'hypergraph', or make a "
+            "graph with topo_sheaf.lifting.clique_expansion(cx)."
+        )
+
+    def contained(self, rank: int, within: int) -> CellList:
+        """List, for each cell of the rank `within`, the cells of `rank` whose nodes it all has."""
+        from scipy.sparse import csc_array
+
+        def members(cells: CellList) -> csc_array:
+            entries = np.ones(len(cells.corners), np.int32)
+            starts = np.append(cells.starts, len(entries))
+            return csc_array((entries, cells.corners, starts), (self.shape[0], len(cells.sizes)))
+
+        inner, outer = self.cell_list(rank), self.cell_list(within)
+        if rank == 0 and not self.is_oriented:
+            return outer
+        shared = (members(outer).T @ members(inner)).tocsr()
+        shared.data[shared.data < inner.sizes[shared.indices]] = 0
+        shared.eliminate_zeros()
+        shared.sort_indices()
+        return CellList(shared.indices.astype(np.int64), np.diff(shared.indptr).astype(np.int64))
 
     @abstractmethod
     def boundary(self, rank: int) -> Boundary:
@@ -102,14 +133,14 @@ class Cells(ABC):
         """Put domains that have equally many ranks side by side."""
 
     @classmethod
-    @abstractmethod
     def on_graph(cls, graph: "Simplices", cells: CellList, max_rank: int) -> Self:
         """Return a graph with cells above its edges. It must have all the edges of those cells."""
+        raise cls.no_edges()
 
     @classmethod
-    @abstractmethod
     def supported_by(cls, graph: "Simplices", cells: CellList) -> CellList:
         """Return those cells of this kind whose edges are all in a graph."""
+        raise cls.no_edges()
 
     @abstractmethod
     def to_arrays(self) -> dict[str, Integers]:

@@ -30,7 +30,7 @@ def merge_edges(edges: Any, n_nodes: int, weight: Any) -> tuple[Integers, Weight
     keys = (np.minimum(u, v) * n_nodes + np.maximum(u, v))[u != v]
     if weight is None:
         return distinct(keys), None
-    weights = _as_weights(weight, len(u))[u != v]
+    weights = as_weights(weight, len(u))[u != v]
     keys, merged = np.unique(keys, return_inverse=True)
     directions = np.bincount(2 * merged + (u > v)[u != v], minlength=2 * len(keys)).reshape(-1, 2)
     return keys, np.bincount(merged, weights, len(keys)) / np.count_nonzero(directions, axis=1)
@@ -68,7 +68,8 @@ def as_rows(name: str, values: Any, n_nodes: int) -> Integers:
     return rows.astype(np.int64, copy=False)
 
 
-def _as_weights(weight: Any, n_edges: int) -> Weights:
+def as_weights(weight: Any, n_edges: int) -> Weights:
+    """Return a float64 weight for each listed edge, or raise unless they are valid."""
     try:
         weights = to_numpy(weight).astype(np.float64)
     except (TypeError, ValueError) as error:

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from topo_sheaf._checks import check_count
 from topo_sheaf.core.domains.cells import Cells
+from topo_sheaf.core.domains.edge_lists import Weights
 from topo_sheaf.core.domains.limits import MAX_ENTRIES
 from topo_sheaf.linalg.sparse import coo_matrix
 
@@ -22,11 +23,12 @@ class Neighbourhoods:
     Every call builds a new coalesced COO tensor, without stored zeros, on the complex's device and
     of the default dtype unless `dtype` is given. A rank without cells gives an empty matrix.
     A product that could have more than `max_entries` entries (20 bytes each) is refused.
-    B_k stands for the signed incidence matrix of rank k.
+    B_k stands for the signed incidence matrix of rank k. In a hypergraph or a combinatorial
+    complex all its signs are +1.
     """
 
     structure: Cells
-    _weights: NDArray[np.float64] | None
+    _weights: Weights | None
     device: torch.device
 
     def incidence_matrix(
@@ -44,6 +46,25 @@ class Neighbourhoods:
             return self._to_torch(csr_array(np.ones((1, self.structure.count(0)))), signed, dtype)
         return self._to_torch(self._boundary(rank), signed, dtype)
 
+    def containment_matrix(
+        self, rank: int, to_rank: int, *, dtype: torch.dtype | None = None
+    ) -> Tensor:
+        """Return 1 where all nodes of a cell of `rank` lie in a cell of `to_rank`.
+
+        This is TopoNetX's ``incidence_matrix(rank, to_rank)`` of a combinatorial complex, whose
+        cells can skip ranks. It has shape (n_cells of `rank`, n_cells of `to_rank`).
+        """
+        from scipy.sparse import csc_array
+
+        check_count("rank", rank, least=0)
+        check_count("to_rank", to_rank, least=rank + 1)
+        inner, shape = (
+            self.structure.contained(rank, to_rank),
+            map(self.structure.count, (rank, to_rank)),
+        )
+        entries = np.ones(len(inner.corners), np.int8), (inner.corners, inner.owners)
+        return self._to_torch(csc_array(entries, shape=tuple(shape)), False, dtype)
+
     def adjacency_matrix(
         self,
         rank: int,
@@ -54,18 +75,19 @@ class Neighbourhoods:
     ) -> Tensor:
         """Return how many cells of the next rank each two cells share.
 
-        At rank 0 the entries are the edge weights, if there are any. `signed` gives the up
-        Laplacian's signs, in a simplicial complex; a cell complex has none, as in TopoNetX.
+        At rank 0 the entries are the edge weights, or the summed weights of shared hyperedges.
+        `signed` gives the up Laplacian's signs, in a simplicial complex only, as in TopoNetX.
         """
         from scipy.sparse import csr_array
 
         check_count("rank", rank, least=0)
         signed = signed and self.structure.has_signed_adjacency
-        if rank > 0:
-            return self._neighbours(self._boundary(rank + 1), signed, dtype, max_entries)
+        if rank > 0 or not self.structure.is_oriented:
+            weights = None if rank else self._weights
+            return self._neighbours(self._boundary(rank + 1), signed, dtype, max_entries, weights)
         low, high = self.structure.boundary(1).faces.reshape(-1, 2).T
-        weights = np.ones(len(low), np.int8) if self._weights is None else self._weights
-        upper = csr_array((-weights, (low, high)), shape=(self.structure.count(0),) * 2)
+        entries = np.ones(len(low), np.int8) if self._weights is None else self._weights
+        upper = csr_array((-entries, (low, high)), shape=(self.structure.count(0),) * 2)
         return self._to_torch(upper + upper.T, signed, dtype)
 
     def coadjacency_matrix(
@@ -127,9 +149,14 @@ class Neighbourhoods:
         return csc_array(tuple(self.structure.boundary(rank)), shape=shape)
 
     def _neighbours(
-        self, factor: "sparray", signed: bool, dtype: torch.dtype | None, max_entries: int
+        self,
+        factor: "sparray",
+        signed: bool,
+        dtype: torch.dtype | None,
+        max_entries: int,
+        weights: Weights | None = None,
     ) -> Tensor:
-        product = _gram(factor if signed else abs(factor), max_entries)
+        product = _gram(factor if signed else abs(factor), max_entries, weights)
         product.data[product.indices == _rows(product)] = 0
         return self._to_torch(product, signed, dtype)
 
@@ -148,8 +175,8 @@ def _rows(matrix: "sparray") -> NDArray[np.integer]:
     return np.arange(matrix.shape[0], dtype=matrix.indices.dtype).repeat(np.diff(matrix.indptr))
 
 
-def _gram(factor: "sparray", max_entries: int) -> "sparray":
-    """Return `factor @ factor.T` as sorted CSR, unless it could have too many entries."""
+def _gram(factor: "sparray", max_entries: int, weights: Weights | None = None) -> "sparray":
+    """Return `factor @ diag(weights) @ factor.T` as sorted CSR, unless it could be too large."""
     check_count("max_entries", max_entries, least=0)
     factor = factor.tocsc()
     sizes = np.diff(factor.indptr).astype(np.int64)
@@ -163,4 +190,4 @@ def _gram(factor: "sparray", max_entries: int) -> "sparray":
         )
     factor = factor.astype(np.int32)
     # The product is symmetric, and turning it from columns to rows sorts it in linear time.
-    return (factor @ factor.T).tocsr()
+    return (factor @ (factor if weights is None else factor * weights).T).tocsr()

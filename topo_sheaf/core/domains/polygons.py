@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -64,11 +63,7 @@ class Polygons(Cells):
 
     def nodes_of(self, rank: int) -> Iterable[Sequence[int]]:
         """Yield the nodes of each cell of a rank."""
-        if rank != 2:
-            return self._graph.nodes_of(rank)
-        corners = self.cycles.corners.tolist()
-        bounds = [*self.cycles.starts.tolist(), len(corners)]
-        return [corners[start:stop] for start, stop in pairwise(bounds)]
+        return self.cycles.lists() if rank == 2 else self._graph.nodes_of(rank)
 
     def boundary(self, rank: int) -> Boundary:
         """Return the faces of each cell: a side has the sign +1 if the cycle ascends along it."""
@@ -113,11 +108,7 @@ class Polygons(Cells):
     @classmethod
     def disjoint_union(cls, parts: Sequence[Self]) -> Self:
         """Put complexes that have equally many ranks side by side."""
-        offsets = np.cumsum([0, *(part.shape[0] for part in parts[:-1])], dtype=np.int64)
-        cycles = CellList.concatenate(
-            CellList(part.cycles.corners + offset, part.cycles.sizes)
-            for part, offset in zip(parts, offsets, strict=True)
-        )
+        cycles = CellList.side_by_side([p.cycles for p in parts], [p.shape[0] for p in parts])
         return cls(Simplices.disjoint_union([part._graph for part in parts]), cycles)
 
     @classmethod
@@ -162,8 +153,7 @@ class Polygons(Cells):
         edges = nodes.rows(source.edges()).reshape(-1, 2)
         graph, weights = Simplices.of_edges(edges, len(nodes.labels), weights)
         cycles = [cell.elements for cell in source.cells] if max_rank >= 2 else []
-        sizes = np.fromiter(map(len, cycles), np.int64)
-        polygons = cls.on_graph(graph, CellList(nodes.rows(cycles), sizes), max_rank)
+        polygons = cls.on_graph(graph, nodes.cell_list(cycles), max_rank)
         if (row := polygons.first_irregular()) is not None:
             raise ValueError(
                 f"The cell {cycles[row]} is not regular: a polygon must run along edges of the "

@@ -6,10 +6,11 @@ from itertools import pairwise
 from numbers import Real
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from topo_sheaf.core.complex import Complex, with_edge_data, with_node_data
+from topo_sheaf.core.complex import Complex, with_listed_features, with_node_data
 from topo_sheaf.core.domains.attributes import edge_features
 from topo_sheaf.core.domains.cells import Cells
 from topo_sheaf.core.domains.edge_features import EdgeColumns
@@ -19,7 +20,7 @@ from topo_sheaf.core.node_data import UNLABELLED
 from topo_sheaf.linalg.sparse import coo_matrix
 
 #: TopoNetX's classes that can be read, for messages.
-CLASS_NAMES = " or ".join(kind.toponetx_class for kind in reversed(KINDS))
+CLASS_NAMES = ", ".join(kind.toponetx_class for kind in reversed(KINDS))
 
 
 def toponetx_kind(source: object) -> type[Cells] | None:
@@ -62,7 +63,7 @@ def from_toponetx(
     columns = edge_features(edge_x, kind.toponetx_attributes(source, cx.cells(1), 1))
     if not isinstance(columns, EdgeColumns):
         raise TypeError("edge_x must name edge attributes of a TopoNetX complex.")
-    return with_edge_data(cx, cx.edges, columns)
+    return with_listed_features(cx, np.arange(cx.shape[1]), columns)
 
 
 def to_toponetx(cx: Complex, relabel: bool, max_cells: int) -> Any:
@@ -78,8 +79,8 @@ def to_toponetx(cx: Complex, relabel: bool, max_cells: int) -> Any:
         _check_keeps_order(cx.nodes)
     named = Complex(cx.structure) if relabel else cx
     result = getattr(toponetx, cx.structure.toponetx_class)()
-    for label, attributes in zip(named.nodes, _node_attributes(cx, relabel), strict=True):
-        result.add_node(label, **attributes)
+    for label in named.nodes:
+        result.add_node(label)
     weights = None if cx.weight_array is None else cx.weight_array.tolist()
     features = () if cx.x_1 is None else _rows(cx.x_1.detach().to("cpu", copy=True))
     for rank in range(1, cx.max_rank + 1):
@@ -87,6 +88,9 @@ def to_toponetx(cx: Complex, relabel: bool, max_cells: int) -> Any:
             attributes = {"weight": weights[row]} if weights and rank == 1 else {}
             attributes |= {"x": features[row]} if features and rank == 1 else {}
             cx.structure.add_to_toponetx(result, cell, rank, attributes)
+    # Last, since adding a cell to one of TopoNetX's hypergraphs wipes its nodes' attributes.
+    for label, attributes in zip(named.nodes, _node_attributes(cx, relabel), strict=True):
+        result.add_node(label, **attributes)
     return result
 
 
