@@ -15,6 +15,7 @@ from topo_sheaf._checks import check_count
 from topo_sheaf.core.domains.cell_list import Integers
 from topo_sheaf.core.domains.cells import Cells
 from topo_sheaf.core.domains.edge_features import EdgeColumns, as_edge_columns, mean_by_edge
+from topo_sheaf.core.domains.edge_lists import as_rows, directions
 from topo_sheaf.core.domains.neighbourhoods import Neighbourhoods
 from topo_sheaf.core.domains.targets import as_targets
 from topo_sheaf.core.incidence import Incidence
@@ -53,6 +54,9 @@ class Complex(Neighbourhoods):
         Edge features, dense, in the order of `edges`.
     x_1_names : list of str or None
         The name of each column of `x_1`, such as "bond=double", if some were made from text.
+    direction : torch.Tensor or None, shape = (n_edges,)
+        As int8: +1 where an edge's arc runs along `edges`, -1 where it runs against them, and 0
+        where it runs both ways. None if the graph is undirected.
     y : torch.Tensor or None, shape = (n_nodes,) or (n_nodes, n_targets)
         The class number of each node, or -1 if it has no label; or else amounts or multi-hot rows.
     class_names : list or None
@@ -95,6 +99,7 @@ class Complex(Neighbourhoods):
         self.x_0: Tensor | None = None
         self.x_1: Tensor | None = None
         self.x_1_names: list[str] | None = None
+        self.direction: Tensor | None = None
         self.max_ring: int | None = None
         self.y: Tensor | None = None
         self.class_names: list[Hashable] | None = None
@@ -130,6 +135,16 @@ class Complex(Neighbourhoods):
         if not self.is_oriented:
             raise self.structure.no_edges()
         return self.incidence(1).faces.view(-1, 2)
+
+    def arcs(self) -> tuple[Tensor, Tensor]:
+        """Return the (source, target) rows of each arc, and the row of the edge that it is on.
+
+        Arcs along `edges` come first. An edge without a direction has two arcs.
+        """
+        edges = self.edges
+        ways = edges.new_zeros(len(edges)) if self.direction is None else self.direction
+        along, against = (ways >= 0).nonzero()[:, 0], (ways <= 0).nonzero()[:, 0]
+        return torch.cat([edges[along], edges[against].flip(1)]), torch.cat([along, against])
 
     @property
     def edge_weight(self) -> Tensor | None:
@@ -197,7 +212,7 @@ class Complex(Neighbourhoods):
         result = copy.copy(self)
         result.structure = self.structure.skeleton(rank)
         if rank < 1:
-            result._weights = result.x_1 = result.x_1_names = None
+            result._weights = result.x_1 = result.x_1_names = result.direction = None
         result.max_ring = self.max_ring if rank >= 2 else None
         result._memos = self._memos[: rank + 1] + [Memo() for _ in range(rank - self.max_rank)]
         return result
@@ -245,7 +260,7 @@ class Complex(Neighbourhoods):
         result._memos = [Memo() for _ in structure.shape]
         if edges is not None:
             result._weights = None if self._weights is None else self._weights[edges]
-            result.x_1 = _take(self.x_1, edges)
+            result.x_1, result.direction = _take(self.x_1, edges), _take(self.direction, edges)
         if nodes is not None:
             result.x_0, result.y = _take(self.x_0, nodes), _take(self.y, nodes)
             result._labels, result.part_sizes = range(len(nodes)), (len(nodes),)
@@ -260,6 +275,7 @@ class Complex(Neighbourhoods):
         x_1: Any = UNCHANGED,
         y: Any = UNCHANGED,
         class_names: Any = UNCHANGED,
+        direction: Any = UNCHANGED,
     ) -> Self:
         """Return a copy that shares the structure, with other data. None removes it.
 
@@ -275,6 +291,8 @@ class Complex(Neighbourhoods):
             and its amounts or rows of numbers stay as they are.
         class_names : sequence, optional
             The name of each class number.
+        direction : tensor or array, shape = (n_edges,), optional
+            +1, -1 or 0 for each of `edges`.
         """
         check_row_order("x_0", x_0, self._labels)
         check_row_order("y", y, self._labels)
@@ -290,6 +308,8 @@ class Complex(Neighbourhoods):
             result.y, result.class_names = (None, None) if y is None else self._targets(y)
         if class_names is not UNCHANGED:
             result.class_names = None if class_names is None else list(plain(class_names))
+        if direction is not UNCHANGED:
+            result.direction = None if direction is None else self._direction(direction)
         return result
 
     def to(self, device: torch.device | str | int) -> Self:
@@ -300,8 +320,9 @@ class Complex(Neighbourhoods):
         result = copy.copy(self)
         result.device = device
         result._memos = [Memo() for _ in self.shape]
-        data = self.x_0, self.x_1, self.y
-        result.x_0, result.x_1, result.y = (None if t is None else t.to(device) for t in data)
+        for name in ("x_0", "x_1", "y", "direction"):
+            if (data := getattr(self, name)) is not None:
+                setattr(result, name, data.to(device))
         return result
 
     def to_toponetx(self, relabel: bool = False, *, max_cells: int = 3_000_000) -> Any:
@@ -333,6 +354,8 @@ class Complex(Neighbourhoods):
             parts.append(f"y={tuple(self.y.shape)}")
         if self._weights is not None:
             parts.append("weighted")
+        if self.direction is not None:
+            parts.append("directed")
         if self.device.type != "cpu":
             parts.append(f"device='{self.device}'")
         return f"Complex({', '.join(parts)})"
@@ -349,6 +372,15 @@ class Complex(Neighbourhoods):
     @cached_property
     def _row_of(self) -> dict[Hashable, int]:
         return {label: row for row, label in enumerate(self._labels)}
+
+    def _direction(self, direction: Any) -> Tensor:
+        values, n_edges = to_numpy(direction), self.structure.graph.count(1)
+        if values.shape != (n_edges,) or not ((values == 0) | (abs(values) == 1)).all():
+            raise ValueError(
+                f"direction must hold +1, -1 or 0 for each of the {n_edges} edges, but has shape "
+                f"{values.shape} and the values {np.unique(values)[:5].tolist()}."
+            )
+        return torch.from_numpy(values.astype(np.int8)).to(self.device)
 
     def _targets(self, y: Any) -> tuple[Tensor, list[Hashable] | None]:
         if not isinstance(y, Tensor):
@@ -369,6 +401,19 @@ def _take(values: Tensor | None, rows: Integers) -> Tensor | None:
     return (
         None if values is None else values.index_select(0, torch.from_numpy(rows).to(values.device))
     )
+
+
+def with_direction(cx: Complex, arcs: Any, directed: bool | None = True) -> Complex:
+    """Give a complex the direction of some arcs, which are (source, target) rows on its edges.
+
+    An edge without an arc runs both ways. If `directed` is None, the complex is directed only if
+    some edge runs one way, as PyG and adjacency matrices have it. If False, nothing changes.
+    """
+    if directed is False or not cx.max_rank:
+        return cx
+    pairs = as_rows("arcs", arcs, cx.shape[0]).reshape(-1, 2)
+    direction = directions(pairs, cx.structure.graph.keys[1], cx.shape[0])
+    return cx.replace(direction=direction if directed or direction.any() else None)
 
 
 def with_edge_data(cx: Complex, edges: Any, edge_x: Any) -> Complex:

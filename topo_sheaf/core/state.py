@@ -17,9 +17,9 @@ def to_tensors(cx: Complex) -> dict[str, Tensor]:
     """Return all of a complex but its names of nodes, classes and columns, as dense CPU tensors.
 
     The keys are "shape", "simplices_1", "simplices_2", ... (rows of nodes), and where they apply
-    "corners" and "sizes" (polygons), "max_ring", "edge_weight", "x_1", "y", and "x_0" or its
-    sparse parts. Hypergraphs and combinatorial complexes have "members_1", "sizes_1", ... in place
-    of simplices, and an empty tensor that is named for their kind.
+    "corners" and "sizes" (polygons), "max_ring", "edge_weight", "direction", "x_1", "y", and "x_0"
+    or its sparse parts. Hypergraphs and combinatorial complexes have "members_1", "sizes_1", ... in
+    place of simplices, and an empty tensor that is named for their kind.
 
     Examples
     --------
@@ -34,10 +34,8 @@ def to_tensors(cx: Complex) -> dict[str, Tensor]:
         state["edge_weight"] = torch.tensor(cx.weight_array)
     if cx.max_ring is not None:
         state["max_ring"] = torch.tensor(cx.max_ring)
-    if cx.x_1 is not None:
-        state["x_1"] = cx.x_1
-    if cx.y is not None:
-        state["y"] = cx.y
+    data = {"x_1": cx.x_1, "direction": cx.direction, "y": cx.y}
+    state |= {name: tensor for name, tensor in data.items() if tensor is not None}
     if cx.x_0 is not None and cx.x_0.is_sparse:
         x = cx.x_0.coalesce()
         state |= {"x_0_indices": x.indices(), "x_0_values": x.values()}
@@ -67,7 +65,7 @@ def from_tensors(
         valid = (np.isfinite(weights) & (weights >= 0)).all()
         require(valid and weights.shape == shape[1:2], "the weights do not fit the edges")
     cx = Complex(cells, None if nodes is None else tuple(nodes), weights)
-    cx = cx.replace(x_0=_features(state), x_1=state.get("x_1"), y=state.get("y"))
+    cx = cx.replace(x_0=_features(state), **{k: state.get(k) for k in ("x_1", "direction", "y")})
     cx.max_ring = int(saved.integers("max_ring", 0)) if "max_ring" in state else None
     if class_names is None:
         return cx

@@ -14,8 +14,8 @@ def disjoint_union(complexes: Sequence[Complex]) -> Complex:
     """Put complexes side by side, so that every matrix above B_0 is block diagonal.
 
     The cells of each rank follow one another in the order of `complexes`, and nodes are labelled
-    by their new rows. Classes and categories of edges are matched by name, and an
-    unweighted edge weighs 1.
+    by their new rows. Classes and categories of edges are matched by name. An unweighted
+    edge weighs 1, and an undirected one runs both ways.
 
     Examples
     --------
@@ -48,6 +48,12 @@ def disjoint_union(complexes: Sequence[Complex]) -> Complex:
     union.part_sizes = tuple(size for cx in complexes for size in cx.part_sizes)
     if first.x_0 is not None:
         union = union.replace(x_0=torch.cat([cx.x_0 for cx in complexes if cx.x_0 is not None]))
+    if any(cx.direction is not None for cx in complexes):
+        ways = [
+            cx.edges.new_zeros(len(cx.edges)) if cx.direction is None else cx.direction
+            for cx in complexes
+        ]
+        union = union.replace(direction=torch.cat(ways))
     union.max_ring = first.max_ring if len({cx.max_ring for cx in complexes}) == 1 else None
     union = union.replace(x_1=_edge_features([cx for cx in complexes if cx.structure.count(1)]))
     return union if first.y is None else _with_targets(union, complexes)

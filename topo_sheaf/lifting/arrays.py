@@ -8,7 +8,7 @@ import numpy as np
 from torch import Tensor
 
 from topo_sheaf._checks import check_count
-from topo_sheaf.core.complex import Complex, with_edge_data, with_node_data
+from topo_sheaf.core.complex import Complex, with_direction, with_edge_data, with_node_data
 from topo_sheaf.core.domains.attributes import check_labels
 from topo_sheaf.core.domains.cell_list import Integers
 from topo_sheaf.core.domains.edge_lists import as_rows
@@ -28,6 +28,7 @@ def from_edges(
     y: Any = None,
     edge_x: Any = None,
     weight: Any = None,
+    directed: bool | None = False,
     max_cells: int = MAX_CELLS,
 ) -> Complex:
     """Return the clique complex of a list of edges.
@@ -50,6 +51,9 @@ def from_edges(
         Those of repeated and opposite edges are averaged.
     weight : array or tensor, shape = (n_edges,), optional
         Non-negative weights. Those of repeated edges add, and two directions are averaged.
+    directed : bool or None
+        Read each pair as an arc from its first node to its second, and keep that as `direction`.
+        With None, do so only if some edge is not listed both ways.
     max_cells : int
         Refuse a complex that would have more cells, all ranks counted.
 
@@ -62,6 +66,7 @@ def from_edges(
     labels = as_labels(nodes)
     graph, weights = Simplices.of_edges(edges, len(labels), weight)
     cx = Complex(clique_complex(graph, max_rank, max_cells), labels, weights)
+    cx = with_direction(cx, edges, directed)
     return with_edge_data(with_node_data(cx, x, y), edges, edge_x)
 
 

@@ -7,7 +7,13 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from topo_sheaf.core.complex import Complex, with_edge_data, with_listed_features, with_node_data
+from topo_sheaf.core.complex import (
+    Complex,
+    with_direction,
+    with_edge_data,
+    with_listed_features,
+    with_node_data,
+)
 from topo_sheaf.core.domains.attributes import LabelledNodes, edge_features, edge_weights
 from topo_sheaf.core.domains.limits import MAX_CELLS, check_cells, check_limits
 from topo_sheaf.core.domains.simplices import Simplices
@@ -33,8 +39,9 @@ def lift(
 ) -> Complex:
     """Lift a graph to its clique complex, or read a mesh or a TopoNetX complex as it is.
 
-    Rows follow the sorted node labels, or the graph's order if they cannot be sorted. Directed and
-    repeated edges merge, self-loops drop and isolated nodes stay. The input is not changed.
+    Rows follow the sorted node labels, or the graph's order if they cannot be sorted. Opposite and
+    repeated edges merge, and which way they ran is kept as `direction`. Self-loops drop and
+    isolated nodes stay. The input is not changed.
 
     Parameters
     ----------
@@ -115,6 +122,7 @@ def _from_networkx(
     weight = edge_weights(weight, (data for *_, data in graph.edges(data=True)))
     edges = nodes.rows(graph.edges()).reshape(-1, 2)
     cx = from_edges(edges, nodes.labels, max_rank, x=x, y=y, weight=weight, max_cells=max_cells)
+    cx = with_direction(cx, edges, graph.is_directed())
     attributes = (data for *_, data in graph.edges(data=True))
     return with_edge_data(cx, edges, edge_features(edge_x, attributes))
 
@@ -150,7 +158,9 @@ def _from_matrix(
     present = entries.data != 0
     edges = np.column_stack(entries.coords)[present]
     weight = None if weight is None else entries.data[present]
-    cx = from_edges(edges, matrix.shape[0], max_rank, weight=weight, max_cells=max_cells)
+    cx = from_edges(
+        edges, matrix.shape[0], max_rank, weight=weight, directed=None, max_cells=max_cells
+    )
     return with_node_data(cx.to(device), x, y)
 
 

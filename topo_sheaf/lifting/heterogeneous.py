@@ -41,7 +41,8 @@ def from_hetero_data(
     relations = sorted(data.edge_types)
     lists = [_edges(data, relation, starts) for relation in relations]
     edges = torch.cat([torch.empty(0, 2, dtype=torch.int64), *lists]).numpy()
-    cx = from_edges(edges, labels, max_rank, x=_node_features(data), max_cells=max_cells)
+    x_0 = _node_features(data)
+    cx = from_edges(edges, labels, max_rank, x=x_0, directed=None, max_cells=max_cells)
     if relations and edge_x is None:
         cx = with_edge_data(cx, edges, _edge_features(data, relations))
     if (kind := labelled_type(data, y)) is None:

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from topo_sheaf.core.complex import Complex, with_edge_data, with_node_data
+from topo_sheaf.core.complex import Complex, with_direction, with_edge_data, with_node_data
 from topo_sheaf.core.domains.cell_list import CellList, Integers
 from topo_sheaf.core.domains.edge_features import as_edge_columns, side_by_side
 from topo_sheaf.core.domains.edge_lists import as_rows
@@ -72,7 +72,7 @@ def read_cells(data: Any, max_rank: int, weight: Any, max_cells: int) -> Complex
             cells = clique_complex(graph, max_rank, max_cells)
         else:
             cells = mesh_complex(graph, faces, max_rank, max_cells)
-    cx = Complex(cells, weights=weights)
+    cx = with_direction(Complex(cells, weights=weights), edges, None)
     if hasattr(data, "num_graphs") and "ptr" in data:
         # After a subgraph is taken, `batch` follows the nodes, and `ptr` does not.
         cx.part_sizes = part_sizes(data.batch, len(data.ptr) - 1)

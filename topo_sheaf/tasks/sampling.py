@@ -88,6 +88,8 @@ class NeighbourSampler:
         part = Complex(structure, nodes, weights)  # type: ignore[arg-type]
         if self.cx.x_1 is not None:
             part = part.replace(x_1=self.cx.x_1[torch.from_numpy(edges)])
+        if self.cx.direction is not None:
+            part.direction = self.cx.direction[torch.from_numpy(edges)]
         if self.cx.x_0 is not None:
             part = part.replace(x_0=_take_rows(self.cx.x_0, torch.from_numpy(nodes)))
         return part, torch.from_numpy(rows)

@@ -36,6 +36,25 @@ def merge_edges(edges: Any, n_nodes: int, weight: Any) -> tuple[Integers, Weight
     return keys, np.bincount(merged, weights, len(keys)) / np.count_nonzero(directions, axis=1)
 
 
+def directions(arcs: Integers, keys: Integers, n_nodes: int) -> NDArray[np.int8]:
+    """Return +1 for each edge whose arcs all ascend, -1 if they all descend, and otherwise 0.
+
+    `keys` are those of the edges, as `merge_edges` returns them. Self-loops are ignored.
+
+    >>> directions(np.array([[1, 0], [1, 0], [1, 2], [2, 1]]), np.array([1, 5]), 3).tolist()
+    [-1, 0]
+    """
+    u, v = arcs.T
+    codes = distinct((2 * (np.minimum(u, v) * n_nodes + np.maximum(u, v)) + (u > v))[u != v])
+    rows = keys.searchsorted(codes >> 1)
+    if len(absent := codes[np.append(keys, -1)[rows] != codes >> 1]):
+        low, high = divmod(int(absent[0]) >> 1, n_nodes)
+        raise ValueError(
+            f"An arc joins the rows {low} and {high}, but no edge of the complex does."
+        )
+    return np.bincount(rows, 1 - 2 * (codes & 1), len(keys)).astype(np.int8)
+
+
 def distinct(keys: Integers) -> Integers:
     """Return `np.unique(keys)` by sorting, which is far faster on integers than its hashing."""
     return merge_keys([keys])

@@ -12,7 +12,7 @@ from torch_geometric.utils import is_sparse, to_edge_index
 from topo_sheaf.core.complex import Complex
 from topo_sheaf.core.domains.edge_features import in_columns
 from topo_sheaf.core.node_data import UNLABELLED, to_numpy
-from topo_sheaf.interop.pyg.edges import EdgeMerger, both_directions
+from topo_sheaf.interop.pyg.edges import EdgeMerger
 from topo_sheaf.interop.pyg.stored_cells import Recipe, Source, StoredCells, flattened, store
 from topo_sheaf.lifting.pyg_graphs import is_mesh, read_faces, with_edge_attributes
 from topo_sheaf.linalg.cache import memo_of
@@ -62,7 +62,7 @@ class ComplexData(Data):
         Parameters
         ----------
         cx : Complex
-            Any simplicial or cell complex.
+            Any simplicial or cell complex. An edge with a direction is listed only that way.
         class_names : sequence, optional
             The node classes of the whole data set, unless they are numbers from 0 already.
         edge_columns : sequence of str, optional
@@ -70,11 +70,12 @@ class ComplexData(Data):
         **attributes
             Further attributes, or replacements, such as the complex's own label `y`.
         """
-        own = {"x": cx.x_0, "edge_index": both_directions(cx)}
+        arcs, rows = cx.arcs()
+        own = {"x": cx.x_0, "edge_index": arcs.T.contiguous()}
         if (weight := cx.edge_weight) is not None:
-            own["edge_weight"] = weight.repeat(2)
+            own["edge_weight"] = weight[rows]
         if cx.x_1 is not None and "edge_attr" not in attributes:
-            own["edge_attr"] = _shared_edge_features(cx, edge_columns).repeat(2, 1)
+            own["edge_attr"] = _shared_edge_features(cx, edge_columns)[rows]
         if "y" not in attributes:
             own["y"] = _shared_classes(cx, class_names)
         data = cls.from_dict(own | attributes)
@@ -141,7 +142,8 @@ class ComplexData(Data):
         matrix = self._store.get("adj_t", self._store.get("adj"))
         if matrix is None:
             return self.lifted_id.new_empty(2, 0), None
-        return to_edge_index(matrix if is_sparse(matrix) else matrix.to_sparse(2))
+        edge_index, entries = to_edge_index(matrix if is_sparse(matrix) else matrix.to_sparse(2))
+        return edge_index.flip(0) if "adj_t" in self._store else edge_index, entries
 
     def _weighted_edges(self) -> tuple[Tensor, Tensor | None]:
         edge_index, entries = self.edge_list()

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from topo_sheaf.core.complex import Complex
+from topo_sheaf.core.complex import Complex, with_direction
 from topo_sheaf.core.domains.cell_list import CellList, Integers
 from topo_sheaf.core.domains.cells import Cells
 from topo_sheaf.core.domains.edge_lists import as_rows
@@ -102,6 +102,7 @@ class StoredCells:
         else:
             higher = self._lift_again(graph, faces)
         cx = Complex(self._kind().on_graph(graph, higher, int(ranks.max())), weights=weights)
+        cx = with_direction(cx, edges, None)
         cx.part_sizes = tuple(np.bincount(self.graph_of, minlength=len(ranks)).tolist())
         max_ring, *others = set(self.recipes[:, 2].tolist())
         cx.max_ring = max_ring if max_ring and not others else None

@@ -154,6 +154,7 @@ class Manifest:
 
 def _fingerprint(dataset: Dataset) -> str:
     tensors, target = to_tensors(dataset.complex), dataset.task.target
+    tensors.pop("direction", None)
     tensors |= dataset.task.examples.tensors(dataset.y)
     for index, split in enumerate(dataset.splits):
         tensors |= {f"{part}_{index}": getattr(split, part) for part in PARTS}
