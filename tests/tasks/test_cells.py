@@ -49,7 +49,7 @@ def test_every_model_predicts_for_triangles_and_embeds_them(model, cx):
         report.test_mean
     )
     assert predictions.to_arrow().column_names[:4] == ["node_1", "node_2", "node_3", "prediction_0"]
-    outputs = report.splits[0].model.head.layers(run.embed(cx).values)
+    outputs = report.splits[0].model.head.output(run.embed(cx).values)
     torch.testing.assert_close(data.decode(outputs), predictions.values)
 
 

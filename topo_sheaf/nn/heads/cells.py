@@ -5,11 +5,13 @@ from typing import cast
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import relu
 
 from topo_sheaf.core.chain_complex import averaging
 from topo_sheaf.core.complex import Complex
 from topo_sheaf.linalg.sparse import at_least_float32
 from topo_sheaf.nn._inputs import incidence_of
+from topo_sheaf.nn.dropout import check_probability, dropout
 from topo_sheaf.nn.ranks import key
 
 
@@ -42,23 +44,32 @@ class CellHead(nn.Module):
         edge_channels: int = 0,
     ) -> None:
         super().__init__()
-        self.rank, self.own_features, self.edge_channels = rank, own_features, edge_channels
-        hidden = nn.Linear((2 + own_features) * channels + edge_channels, channels)
-        self.layers = nn.Sequential(
-            hidden, nn.ELU(), nn.Dropout(dropout), nn.Linear(channels, out_channels)
-        )
+        check_probability("dropout", dropout)
+        self.rank, self.dropout = rank, dropout
+        self.own_features, self.edge_channels = own_features, edge_channels
+        self.hidden = nn.Linear((2 + own_features) * channels + edge_channels, channels)
+        self.output = nn.Linear(channels, out_channels)
+
+    def _blocks(self, features: Mapping[str, Tensor], cx: Complex) -> list[Tensor]:
+        """Return the mean, the variance and any features of each cell's own."""
+        x_0 = at_least_float32(features[key(0)])
+        mean, squares = x_0, x_0.square()
+        for rank in range(1, self.rank + 1):
+            average = averaging(incidence_of(cx, rank, x_0.device), x_0.dtype)
+            mean, squares = average @ mean, average @ squares
+        blocks = [mean, squares.addcmul(mean, mean, value=-1)]
+        blocks += [features[key(self.rank)]] if self.own_features else []
+        blocks += [cast(Tensor, cx.x_1)] if self.edge_channels else []
+        return [block.to(features[key(0)]) for block in blocks]
 
     def embed(self, features: Mapping[str, Tensor], cx: Complex) -> Tensor:
-        """Return what the layers read, with a row for each cell."""
-        x_0 = at_least_float32(features[key(0)])
-        moments = torch.cat([x_0, x_0.square()], 1)
-        for rank in range(1, self.rank + 1):
-            moments = averaging(incidence_of(cx, rank, x_0.device), x_0.dtype) @ moments
-        mean, squares = moments.chunk(2, 1)
-        own = [features[key(self.rank)]] if self.own_features else []
-        own += [cast(Tensor, cx.x_1).to(x_0)] if self.edge_channels else []
-        return torch.cat([mean, squares - mean.square(), *own], 1).to(features[key(0)].dtype)
+        """Return the features that the last linear layer reads, with a row for each cell."""
+        blocks, total = self._blocks(features, cx), self.hidden.bias
+        weights = self.hidden.weight.split([block.shape[1] for block in blocks], 1)
+        for block, weight in zip(blocks, weights, strict=True):  # Joining them would copy them.
+            total = torch.addmm(total, block, weight.T)
+        return relu(total, inplace=True)
 
     def forward(self, features: Mapping[str, Tensor], cx: Complex) -> Tensor:
         """Return ``(n_cells, out_channels)`` outputs, from features keyed by rank."""
-        return self.layers(self.embed(features, cx))
+        return self.output(dropout(self.embed(features, cx), self.dropout, self.training))
