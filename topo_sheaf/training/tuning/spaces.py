@@ -24,7 +24,17 @@ if TYPE_CHECKING:
 Space = dict[str, Any]
 
 # These decide which data is loaded or how it is scored, and so must be the same in every trial.
-_NOT_SEARCHED = ("model", "max_rank", "max_ring", "folds", "splits", "control", "device", "seed")
+_NOT_SEARCHED = (
+    "model",
+    "task",
+    "max_rank",
+    "max_ring",
+    "folds",
+    "splits",
+    "control",
+    "device",
+    "seed",
+)
 
 
 def search_space(model: str, held: Collection[str] = ()) -> Space:
