@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 
 from experiments import plan
 from experiments.tables import Results
-from topo_sheaf.plot._style import look
+from topo_sheaf.plot._style import series_style
 
 CONTROLS = {"best identity": "identity maps", "gcn": "GCN", "mlp": "MLP"}
 
@@ -17,7 +17,7 @@ def leads(results: Results) -> Figure:
     axes = figure.subplots(1, len(CONTROLS), sharey=True)
     for index, (ax, (control, title)) in enumerate(zip(axes, CONTROLS.items(), strict=True)):
         ax.axvline(0, color="0.3", linewidth=0.8)
-        colour = look(index)["color"]
+        colour = series_style(index)["color"]
         for row, name in enumerate(plan.GOALS):
             gains = results.gains(name, "best", control)
             ax.plot(gains, [row] * len(gains), "|", color=colour, alpha=0.6)
@@ -37,7 +37,7 @@ def depth(results: Results) -> Figure:
         for index, (model, title) in enumerate(plan.DEEP_MODELS.items()):
             for ax, column in ((above, "test"), (below, "energy")):
                 means = results.by_depth(name, model, column)
-                ax.plot(plan.DEPTHS, means, label=title, **look(index))
+                ax.plot(plan.DEPTHS, means, label=title, **series_style(index))
         above.set(title=name, xscale="log")
         below.set(xlabel="Layers", ylim=(1e-3, 2), yscale="log")
         below.set_xticks(plan.DEPTHS, map(str, plan.DEPTHS))

@@ -64,7 +64,8 @@ class CellHead(nn.Module):
 
     def embed(self, features: Mapping[str, Tensor], cx: Complex) -> Tensor:
         """Return the features that the last linear layer reads, with a row for each cell."""
-        blocks, total = self._blocks(features, cx), self.hidden.bias
+        blocks = self._blocks(features, cx)
+        total: Tensor = self.hidden.bias
         weights = self.hidden.weight.split([block.shape[1] for block in blocks], 1)
         for block, weight in zip(blocks, weights, strict=True):  # Joining them would copy them.
             total = torch.addmm(total, block, weight.T)
