@@ -13,7 +13,7 @@ from topo_sheaf._files import write_atomically
 from topo_sheaf.training import Config
 
 FOLDER = Path(__file__).parent / "records"
-#: What the records mean by a setting that they leave out, for any model and then for some. It
+#: What the records mean by a setting that they leave out, for any model and then for each. It
 #: stays put if the package's defaults move.
 DEFAULTS = json.loads((FOLDER / "defaults.json").read_bytes())
 
