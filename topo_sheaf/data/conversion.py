@@ -1,7 +1,7 @@
 """From whatever a user trains on to a `Dataset`."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 from topo_sheaf.core.complex import Complex
 from topo_sheaf.data.catalog import load_dataset
@@ -27,7 +27,7 @@ def as_dataset(data: Any, max_rank: int = 1, task: str | None = None, **objectiv
     if isinstance(data, Files):
         from topo_sheaf.data.files.reading import read_dataset
 
-        data = read_dataset(replace(data, task=task or data.task), max_rank)
+        data = read_dataset(replace(data, task=cast(Any, task or data.task)), max_rank)
     elif isinstance(data, str):
         data = load_dataset(data, max_rank)
     elif is_set(data):

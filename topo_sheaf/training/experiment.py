@@ -24,7 +24,7 @@ from topo_sheaf.training.config import Config
 from topo_sheaf.training.fitting import Callback, Checkpoint, History, fit_task, score_part
 from topo_sheaf.training.memory import check_memory
 from topo_sheaf.training.models import active_settings, build_for, check_suits
-from topo_sheaf.training.presets import preset
+from topo_sheaf.training.presets import preset, preset_for
 from topo_sheaf.training.progress import EpochBars
 from topo_sheaf.training.report import Report, SplitResult
 from topo_sheaf.training.runs.folder import RunFolder
@@ -154,8 +154,7 @@ def resolve(
     named = data if isinstance(data, str | Files | Dataset) else Dataset.name
     first = preset(named, preset_name, **settings)
     dataset = as_dataset(data, first.max_rank, first.task, **objective)
-    by_files = {"model": first.model} if getattr(data, "simplices", None) is not None else {}
-    config = preset(dataset, preset_name, **by_files | settings)
+    config = preset_for(named, dataset, preset_name, settings)
     if config.max_rank != first.max_rank:
         return _loaded(data, config, objective), config
     return _loaded(dataset, config, {}), config

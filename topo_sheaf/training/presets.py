@@ -57,13 +57,21 @@ def preset(dataset: str | Files | Dataset, name: str | None = None, /, **overrid
     >>> config.maps, config.n_layers, config.hidden_channels
     ('orthogonal', 4, 80)
     """
+    return preset_for(dataset, dataset, name, overrides)
+
+
+def preset_for(
+    dataset: str | Files | Dataset, loaded: str | Files | Dataset, name: str | None, given: Settings
+) -> Config:
+    """Return the preset of `dataset`, over the defaults for the kind of task that `loaded` is."""
+    overrides = dict(given)
     if "layers" in overrides:
         overrides.setdefault("model", STACK_MODEL)
     if isinstance(dataset, Files) and dataset.flows is not None:
         overrides.setdefault("model", FLOWS_MODEL)
     if isinstance(dataset, Files) and dataset.simplices is not None:
         overrides.setdefault("model", SIMPLICES_MODEL)
-    for_kinds = _kind_defaults(dataset)
+    for_kinds = _kind_defaults(loaded)
     dataset = dataset if isinstance(dataset, str) else dataset.name
     chosen = _choose(dataset, name, overrides)
     model = (for_kinds | chosen | overrides).get("model", Config.model)
