@@ -143,7 +143,7 @@ def test_a_saved_run_matches_categories_by_name(tmp_path):
     as_numbers = cx.replace(x_1=torch.tensor([0.0, 1.0]).repeat(n_edges, 1))
     assert_close(only_b, run.predict(as_numbers).probabilities)
     assert not torch.allclose(only_b, run.predict(cx).probabilities)
-    with pytest.raises(ValueError, match="'=c', which is none of"):
+    with pytest.raises(ValueError, match="'c', which is none of"):
         run.predict(majority_of_edge_types(40, ("a", "c")))
     with pytest.raises(ValueError, match="got no features"):
         run.predict(cx.replace(x_1=None))
