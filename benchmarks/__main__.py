@@ -18,6 +18,7 @@ Suite = Literal[
     "interop",
     "lifting",
     "reading",
+    "links",
     "family",
     "analysis",
     "flows",

@@ -13,7 +13,7 @@ from topo_sheaf.lifting import from_edges, from_simplices
 from topo_sheaf.nn.registry import MODELS
 from topo_sheaf.tasks.metrics import roc_auc
 from topo_sheaf.tasks.pairs import Pairs
-from topo_sheaf.training import load_run, train, tune
+from topo_sheaf.training import load_run, preset, train, tune
 from topo_sheaf.training.models import task_of
 
 QUICK = {"task": "link", "splits": 1, "epochs": 3}
@@ -102,6 +102,19 @@ def test_fit_and_evaluate_take_a_model_under_a_pair_head():
     assert 0 < ts.evaluate(model, dataset, metric="mrr") < ts.evaluate(model, dataset)
     with pytest.raises(ValueError, match="only edges"):
         ts.evaluate(model, dataset, part="train")
+    with pytest.raises(ValueError, match="WithHead"):
+        ts.fit(model.model, dataset)
+
+
+def test_folds_test_every_edge_once():
+    dataset = train("karate", task="link", folds=3, epochs=1).dataset
+    tested = torch.cat([split.test for split in dataset.splits])
+    assert sorted(tested[dataset.y[tested] == 1].tolist()) == list(range(78))
+
+
+def test_links_have_defaults_of_their_own():
+    config = train("karate", **QUICK).config
+    assert config == preset("karate", **QUICK) and config.weight_decay == 0
 
 
 def test_pyg_data_needs_no_features_and_its_node_masks_are_ignored():

@@ -143,6 +143,11 @@ class Dataset:
         return self.task.y
 
     @property
+    def strata(self) -> Tensor:
+        """The group of each row that splits divide evenly, or -1 for a row that they leave out."""
+        return self.task.target.strata(self.y)
+
+    @property
     def in_channels(self) -> int:
         """The number of features of a node."""
         return self.features.shape[-1]

@@ -1,18 +1,19 @@
 """A graph whose missing edges are to be predicted."""
 
 import os
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import numpy as np
 import torch
 
+from topo_sheaf._checks import check_count
 from topo_sheaf.core.domains.cell_list import Integers
 from topo_sheaf.core.node_data import plain
 from topo_sheaf.data.dataset import Dataset
 from topo_sheaf.tasks.building import make_task
-from topo_sheaf.tasks.non_edges import edge_splits, edges_and_non_edges, with_non_edges
+from topo_sheaf.tasks.non_edges import edges_and_non_edges, with_non_edges
 from topo_sheaf.tasks.pairs import Pairs
 from topo_sheaf.tasks.splits import Split
 from topo_sheaf.tasks.task import Task
@@ -49,6 +50,11 @@ class LinkDataset(Dataset):
     _: KW_ONLY
     structure: str | None = None
 
+    @property
+    def strata(self) -> torch.Tensor:
+        """One group, of the edges alone: non-edges are added to whatever splits those."""
+        return torch.zeros(self.complex.shape[1], dtype=torch.int64)
+
     def _make_task(self) -> Task:
         cx, n_edges = self.complex, self.complex.structure.count(1)
         if self.labels is not None or self.rank or self.target not in (None, "link"):
@@ -83,6 +89,44 @@ class LinkDataset(Dataset):
         )
 
 
+def edge_splits(
+    n_edges: int, count: int = 10, *, val: float = 0.05, test: float = 0.1, seed: int = 0
+) -> tuple[Split, ...]:
+    """Draw random splits of the rows of `Complex.edges`, for a `LinkDataset`.
+
+    Parameters
+    ----------
+    n_edges : int
+    count : int
+        How many splits to draw.
+    val, test : float
+        The shares of the edges that are held out, of at least one edge each. The rest train.
+    seed : int
+
+    Examples
+    --------
+    >>> edge_splits(200, count=1)
+    (Split(train: 170, val: 10, test: 20),)
+    """
+    check_count("count", count)
+    if not (val > 0 and test > 0 and val + test < 1):
+        raise ValueError(
+            f"val and test must be positive and sum to less than 1, but got {val} and {test}."
+        )
+    n_val, n_test = (max(1, round(share * n_edges)) for share in (val, test))
+    if n_edges <= n_val + n_test:
+        raise ValueError(
+            f"The graph has {n_edges} edges: too few to hold some out for validation and for the "
+            "test, and to train on the rest."
+        )
+
+    def draw(index: int) -> Split:
+        order = np.random.default_rng([seed, index]).permutation(n_edges)
+        return Split(order[n_val + n_test :], order[:n_val], order[n_val : n_val + n_test])
+
+    return tuple(map(draw, range(count)))
+
+
 def as_links(data: Dataset, **objective: Any) -> LinkDataset:
     """Return the task of predicting the edges of a data set's complex."""
     if isinstance(data, LinkDataset):
@@ -101,7 +145,7 @@ def as_links(data: Dataset, **objective: Any) -> LinkDataset:
 
 
 def rows_of_pairs(pairs: Any, ids: Sequence[Hashable]) -> Integers:
-    """Look up pairs of node ids, from a list, an array, a data frame or a file.
+    """Look up pairs of node ids, from a list, an array, a table or a file.
 
     An id also matches a node whose id has the same text.
 
@@ -110,7 +154,7 @@ def rows_of_pairs(pairs: Any, ids: Sequence[Hashable]) -> Integers:
     >>> rows_of_pairs([("b", 7)], ["7", "a", "b"])
     array([[2, 0]])
     """
-    if isinstance(pairs, str | os.PathLike) or hasattr(pairs, "columns"):
+    if isinstance(pairs, str | os.PathLike | Mapping) or hasattr(pairs, "columns"):
         from topo_sheaf.data.files.pairs import read_pairs
 
         rows = read_pairs(pairs, ids)

@@ -1,16 +1,12 @@
-"""Pairs of nodes that are no edges, and the splits of a link prediction task."""
+"""Pairs of nodes that are no edges: drawing them, and adding them to splits of the edges."""
 
 import numpy as np
 import torch
 
-from topo_sheaf._checks import check_count
 from topo_sheaf.core.complex import Complex
 from topo_sheaf.core.domains.cell_list import Integers
 from topo_sheaf.core.node_data import to_numpy
 from topo_sheaf.tasks.splits import Split
-
-#: The default splits: how many, and the shares of the edges that validate and test.
-N_SPLITS, VAL, TEST = 10, 0.05, 0.1
 
 
 class NonEdges:
@@ -48,44 +44,6 @@ class NonEdges:
         numbers += self._before_edge.searchsorted(numbers, side="right")
         low = self._row_starts.searchsorted(numbers, side="right") - 1
         return np.column_stack([low, numbers - self._row_starts[low] + low + 1])
-
-
-def edge_splits(
-    n_edges: int, count: int = N_SPLITS, *, val: float = VAL, test: float = TEST, seed: int = 0
-) -> tuple[Split, ...]:
-    """Draw random splits of the rows of `Complex.edges`, for a `LinkDataset`.
-
-    Parameters
-    ----------
-    n_edges : int
-    count : int
-        How many splits to draw.
-    val, test : float
-        The shares of the edges that are held out, of at least one edge each. The rest train.
-    seed : int
-
-    Examples
-    --------
-    >>> edge_splits(200, count=1)
-    (Split(train: 170, val: 10, test: 20),)
-    """
-    check_count("count", count)
-    if not (val > 0 and test > 0 and val + test < 1):
-        raise ValueError(
-            f"val and test must be positive and sum to less than 1, but got {val} and {test}."
-        )
-    n_val, n_test = (max(1, round(share * n_edges)) for share in (val, test))
-    if n_edges <= n_val + n_test:
-        raise ValueError(
-            f"The graph has {n_edges} edges: too few to hold some out for validation and for the "
-            "test, and to train on the rest."
-        )
-
-    def draw(index: int) -> Split:
-        order = np.random.default_rng([seed, index]).permutation(n_edges)
-        return Split(order[n_val + n_test :], order[:n_val], order[n_val : n_val + n_test])
-
-    return tuple(map(draw, range(count)))
 
 
 def edges_and_non_edges(cx: Complex) -> Integers:

@@ -172,10 +172,7 @@ def _loaded(data: Any, config: Config, objective: Mapping[str, Any]) -> Dataset:
 
 def _in_folds(dataset: Dataset, count: int) -> Dataset:
     """Return the data set with folds for its splits. Splits in a user's files are not replaced."""
-    folds, read = (
-        kfold_splits(dataset.task.target.strata(dataset.y), count),
-        copy.copy(dataset.read),
-    )
+    folds, read = kfold_splits(dataset.strata, count), copy.copy(dataset.read)
     if read is not None:
         source = read.to_dict()["splits"][0]["from"]
         if source not in ("random draws", "folds"):

@@ -71,7 +71,7 @@ def preset_for(
         overrides.setdefault("model", FLOWS_MODEL)
     if isinstance(dataset, Files) and dataset.simplices is not None:
         overrides.setdefault("model", SIMPLICES_MODEL)
-    for_kinds = _kind_defaults(loaded)
+    for_kinds = _kind_defaults(loaded, overrides.get("task"))
     dataset = dataset if isinstance(dataset, str) else dataset.name
     chosen = _choose(dataset, name, overrides)
     model = (for_kinds | chosen | overrides).get("model", Config.model)
@@ -103,11 +103,12 @@ def model_defaults(model: str) -> Settings:
     return {"model": model} | own | tables()["defaults"].get(model, {})
 
 
-def _kind_defaults(dataset: str | Files | Dataset) -> Settings:
-    """Return the tables for the target and the examples of a data set that is loaded."""
+def _kind_defaults(dataset: str | Files | Dataset, asked: str | None) -> Settings:
+    """Return the tables of a loaded data set's target and examples, or else of the task `asked`."""
+    kinds = tables().get("kinds", {})
     if not isinstance(dataset, Dataset):
-        return {}
-    kinds, task = tables().get("kinds", {}), dataset.task
+        return kinds.get(asked or "", {})
+    task = dataset.task
     return kinds.get(task.target.kind, {}) | kinds.get(task.examples.kind, {})
 
 

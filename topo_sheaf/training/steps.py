@@ -121,6 +121,12 @@ class Predictor:
         self.device, self.examples, self.n_outputs = like.device, examples, n_outputs
         self.shape = None if n_outputs is None else (len(examples), n_outputs)
         self.extra = tuple(constant(each).to(self.device) for each in examples.extra_inputs)
+        is_bare = isinstance(model, Network) and _takes_domain(model)
+        if self.extra and is_bare and getattr(model, "task", "node") == "node":
+            raise ValueError(
+                f"{type(model).__name__} predicts for nodes, and not for each {examples.kind}: put "
+                "it under a head with topo_sheaf.nn.WithHead, or use topo_sheaf.training.train."
+            )
         if chunk_size is not None:
             check_count("chunk_size", chunk_size)
         is_large = len(cx.edges) > LARGE_TO_PREDICT
