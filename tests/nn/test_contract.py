@@ -51,6 +51,8 @@ MODULES = {
     "cooperative": partial(nn.CooperativeSheafNetwork, CHANNELS, 6, 3, 1, dropout=0.5),
     "residual_layer": partial(nn.ResidualSheafLayer, CHANNELS),
     "residual": partial(nn.ResidualNSD, CHANNELS, 8, 3, operator="bundle", dropout=0.5),
+    "hypergraph": partial(nn.HypergraphSheafNetwork, CHANNELS, 6, 3, dropout=0.5),
+    "hypergraph_general": partial(nn.HypergraphSheafNetwork, CHANNELS, 6, 3, 1, 3, "general"),
     "mlp": partial(nn.MLP, CHANNELS, 6, 3, dropout=0.5),
     "gcn": partial(ts.interop.GCN, CHANNELS, 6, 3, dropout=0.5),
 }
@@ -144,7 +146,7 @@ def test_a_complex_must_fit_the_features_and_come_alone(module, features):
     cx = ts.lift(sample_graph())
     with pytest.raises(ValueError, match=r"7 rows.*10 cells"):
         module(features(7), cx)
-    with pytest.raises(ValueError, match="leave out adjacenc"):
+    with pytest.raises(ValueError, match=r"leave out (adjacenc|weight_1)"):
         module(features(), cx, cx.adjacency_matrix(0))
 
 
@@ -292,5 +294,7 @@ def test_bad_features_are_named(module, features, spoil, message):
     ],
 )
 def test_bad_matrices_are_named(module, features, spoil, error, message):
+    if message == "expected two" and isinstance(module, nn.HypergraphSheafNetwork):
+        pytest.skip("A hyperedge may have any number of members.")
     with pytest.raises(error, match=message):
         call(module, features(), sample_graph(), spoil)

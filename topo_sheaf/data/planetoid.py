@@ -15,8 +15,10 @@ from topo_sheaf.tasks.splits import PARTS, Split
 # All that the files refer to, by the names it had when they were written.
 CONTAINERS = {
     "__builtin__.list": list,
+    "builtins.set": set,
     "collections.defaultdict": collections.defaultdict,
     "numpy.core.multiarray._reconstruct": np.empty(0).__reduce__()[0],
+    "numpy.core.multiarray.scalar": lambda dtype, data: np.frombuffer(data, dtype)[0],
     "numpy.dtype": np.dtype,
     "numpy.ndarray": np.ndarray,
     "scipy.sparse.csr.csr_matrix": csr_matrix,
@@ -26,7 +28,9 @@ CONTAINERS = {
 class _ContainerUnpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         if f"{module}.{name}" not in CONTAINERS:
-            raise ValueError(f"A Planetoid file holds only arrays and lists, not {module}.{name}.")
+            raise ValueError(
+                f"A published pickle holds only arrays and lists, not {module}.{name}."
+            )
         return CONTAINERS[f"{module}.{name}"]
 
 

@@ -13,6 +13,7 @@ from .layers.convolution import SheafConvLayer as SheafConvLayer
 from .layers.cooperative import CooperativeSheafLayer as CooperativeSheafLayer
 from .layers.diffusion import SheafDiffusionLayer as SheafDiffusionLayer
 from .layers.hsn import HSNLayer as HSNLayer
+from .layers.hypergraph import HypergraphSheafLayer as HypergraphSheafLayer
 from .layers.polynomial import PolynomialSheafLayer as PolynomialSheafLayer
 from .layers.residual import ResidualSheafLayer as ResidualSheafLayer
 from .layers.sheaf_hsn import SheafHSNLayer as SheafHSNLayer
@@ -32,6 +33,7 @@ from .models.controls import MLP as MLP
 from .models.cooperative import CooperativeSheafNetwork as CooperativeSheafNetwork
 from .models.flow import FlowClassifier as FlowClassifier
 from .models.hsn import HSN as HSN
+from .models.hypergraph import HypergraphSheafNetwork as HypergraphSheafNetwork
 from .models.network import Network as Network
 from .models.nsd import NSD as NSD
 from .models.polynomial import PolynomialNSD as PolynomialNSD

@@ -24,6 +24,7 @@ MODELS = {
     "hsn": "topo_sheaf.nn:HSN",
     "sheaf_hsn": "topo_sheaf.nn:SheafHSN",
     "simplicial": "topo_sheaf.nn:SimplicialNodeClassifier",
+    "hypergraph": "topo_sheaf.nn:HypergraphSheafNetwork",
     "flow": "topo_sheaf.nn:FlowClassifier",
     "continuous": "topo_sheaf.nn:ContinuousNSD",
     "connection": "topo_sheaf.nn:ConnNSD",

@@ -72,6 +72,8 @@ def preset_for(
     if isinstance(dataset, Files) and dataset.simplices is not None:
         overrides.setdefault("model", SIMPLICES_MODEL)
     for_kinds = _kind_defaults(loaded, overrides.get("task"))
+    if isinstance(loaded, Dataset) and not loaded.complex.is_oriented:
+        for_kinds = for_kinds | {"model": "hypergraph"}
     dataset = dataset if isinstance(dataset, str) else dataset.name
     chosen = _choose(dataset, name, overrides)
     model = (for_kinds | chosen | overrides).get("model", Config.model)

@@ -129,7 +129,7 @@ class Predictor:
             )
         if chunk_size is not None:
             check_count("chunk_size", chunk_size)
-        is_large = len(cx.edges) > LARGE_TO_PREDICT
+        is_large = cx.structure.count(1) > LARGE_TO_PREDICT
         self.chunk_size = CHUNK_SIZE if chunk_size is None and is_large else chunk_size
 
     @classmethod
@@ -227,7 +227,7 @@ class FullBatch:
 
     def __init__(self, model: nn.Module, task: Task, rows: Tensor, config: FitConfig) -> None:
         self.predictor = Predictor.on(model, task, config.chunk_size)
-        is_large = len(task.examples.complex.edges) > LARGE_TO_TRAIN
+        is_large = task.examples.complex.structure.count(1) > LARGE_TO_TRAIN
         if config.chunk_size is None and not (is_large and _takes_domain(model)):
             self.predictor.chunk_size = None
         self.device = self.predictor.device

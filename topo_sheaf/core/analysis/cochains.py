@@ -16,11 +16,12 @@ from topo_sheaf.core.analysis.rescaling import rescaled
 from topo_sheaf.core.analysis.solvers.blocks import Blocks, Precision
 from topo_sheaf.core.analysis.solvers.kernels import matrix_rank
 from topo_sheaf.core.analysis.solvers.system import LinearSystem, column_grams, stack
+from topo_sheaf.core.hypergraph_laplacian import member_tree
 from topo_sheaf.core.maps import RestrictionMaps
 from topo_sheaf.core.normalization import NORMALIZATIONS, Normalization, degree_scale
 from topo_sheaf.core.sheaf import Sheaf
 from topo_sheaf.core.sheaf.checks import check_rank
-from topo_sheaf.core.sheaf.operators import restriction_maps
+from topo_sheaf.core.sheaf.operators import differences, restriction_maps
 from topo_sheaf.linalg.cache import Memo
 
 MAX_EXPONENT = 140
@@ -77,16 +78,27 @@ class Cochains:
         self, normalization: Normalization = None, part: str = "full"
     ) -> tuple[LinearSystem, sparse.csr_array]:
         """Return M such that MᵀM is a part of the Laplacian, and the axes of its unknowns."""
-        factors = [] if part == "down" else [self.coboundary(self.rank)]
-        if part != "up":
-            factors.append(self.coboundary(self.rank - 1).T)
+        if not self.sheaf.complex.is_oriented:
+            wide = differences(self.sheaf.detach().to(torch.float64), self.rank, part)
+            factors = [_to_numpy(maps, self._diagonal) for maps in wide]
+        else:
+            factors = [] if part == "down" else [self.coboundary(self.rank)]
+            if part != "up":
+                factors.append(self.coboundary(self.rank - 1).T)
         return laplacian_system(factors, self.precision, normalization)
 
     def coboundary(self, k: int) -> Blocks:
-        """Return δ_k. If all maps are diagonal, each stalk coordinate is a cell of its own."""
-        return self._memo(
-            ("blocks", k), lambda: _to_numpy(restriction_maps(self.sheaf, k), self._diagonal)
-        )
+        """Return δ_k or, for cells without orientations, that of a graph with the same kernel.
+
+        If all maps are diagonal, each stalk coordinate is a cell of its own.
+        """
+
+        def build() -> Blocks:
+            maps = restriction_maps(self.sheaf, k)
+            is_oriented = self.sheaf.complex.is_oriented
+            return _to_numpy(maps if is_oriented else member_tree(maps), self._diagonal)
+
+        return self._memo(("blocks", k), build)
 
     @cached_property
     def bundle(self) -> Bundle | None:

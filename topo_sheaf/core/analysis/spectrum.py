@@ -41,7 +41,8 @@ def spectral_gap(
     if not (matrix_rank := cochains.matrix_rank()):
         raise ValueError(f"The Laplacian on rank {rank} is zero, so it has no gap.")
     bundle = cochains.bundle if rank == 0 else None
-    if bundle and bundle.graph:  # Without holonomy, the spectrum is that of the weighted graph.
+    if bundle and bundle.graph and sheaf.complex.is_oriented:
+        # Without holonomy, the spectrum is that of the weighted graph.
         system, _ = laplacian_system([bundle.graph], cochains.precision, normalization)
         graph_rank = matrix_rank // cochains.coboundary(0).values.shape[2]
         return least_nonzero(system, graph_rank, _constant_signal(bundle.graph, system)) ** 2

@@ -30,12 +30,28 @@ def locate(cx: Complex, key: Any) -> Located:
     if not isinstance(key, tuple) or len(key) != 2:
         raise KeyError(f"A map is named by a face and a cell, like ((0,), (0, 1)), not {key!r}.")
     (face_rank, face), (rank, cell) = map(cx.locate, key)
+    if rank == 0 and cell in _singletons(cx):
+        rank, cell = 1, _singletons(cx)[cell]
+    if (face_rank, rank) == (0, 2) and face in _singletons(cx):
+        face_rank, face = 1, _singletons(cx)[face]
     if face_rank != rank - 1:
         raise KeyError(
             f"{key[0]!r} has rank {face_rank} and {key[1]!r} has rank {rank}, but a map runs from "
             "a face to a cell one rank higher."
         )
     return rank, face, cell
+
+
+def _singletons(cx: Complex) -> dict[int, int]:
+    """Return the row of each hyperedge of one node, which has that node's name, by the node."""
+    incidence = cx.incidence(1)
+
+    def build() -> dict[int, int]:
+        alone = incidence.cells.bincount()[incidence.cells] == 1
+        rows = incidence.faces[alone].tolist(), incidence.cells[alone].tolist()
+        return dict(zip(*rows, strict=True))
+
+    return incidence.memo("singletons", build)
 
 
 def find(cx: Complex, key: Any) -> tuple[int, int]:

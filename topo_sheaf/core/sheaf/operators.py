@@ -13,6 +13,7 @@ from torch import Tensor
 
 from topo_sheaf._checks import check_option
 from topo_sheaf.core.commutativity import defect, relative_differences
+from topo_sheaf.core.hypergraph_laplacian import contrasts, dual, hypergraph_laplacian
 from topo_sheaf.core.laplacian import laplacian_of
 from topo_sheaf.core.maps import RestrictionMaps
 from topo_sheaf.core.normalization import Normalization, normalize
@@ -39,13 +40,21 @@ def restriction_maps(sheaf: Sheaf, rank: int, adjoint: bool = False) -> Restrict
 
 
 def _factors(sheaf: Sheaf, rank: int, part: str) -> list[RestrictionMaps]:
-    """Return the maps M whose MᵀM add up to a Laplacian: δ_k (up) and δ_(k-1)ᵀ (down)."""
+    """Return the maps that a Laplacian is made of: δ_k (up), and δ_(k-1)ᵀ (down) or its dual."""
     check_rank(sheaf, rank)
     check_option("part", part, PARTS)
     factors = [] if part == "down" else [restriction_maps(sheaf, rank)]
     if part == "down" or (part == "full" and rank > 0):
         factors.append(restriction_maps(sheaf, rank - 1, adjoint=True))
-    return factors
+    if sheaf.complex.is_oriented:
+        return factors
+    return [dual(maps.T) if maps.adjoint else maps for maps in factors]
+
+
+def differences(sheaf: Sheaf, rank: int, part: str) -> list[RestrictionMaps]:
+    """Return the maps M whose MᵀM add up to a Laplacian."""
+    factors = _factors(sheaf, rank, part)
+    return factors if sheaf.complex.is_oriented else [contrasts(maps) for maps in factors]
 
 
 def _eps(sheaf: Sheaf) -> float:
@@ -56,7 +65,7 @@ def laplacian_factors(
     sheaf: Sheaf, rank: int, part: str, normalization: Normalization
 ) -> list[Operator]:
     """Return the normalised operators M whose MᵀM add up to a Laplacian."""
-    factors = normalize(_factors(sheaf, rank, part), normalization, _eps(sheaf))
+    factors = normalize(differences(sheaf, rank, part), normalization, _eps(sheaf))
     return [factor.operator() for factor in factors]
 
 
@@ -67,7 +76,8 @@ def coboundary(sheaf: Sheaf, rank: int, normalization: Normalization) -> Operato
 
 def laplacian(sheaf: Sheaf, rank: int, part: str, normalization: Normalization) -> Operator:
     """Return the Laplacian: assembled on the nodes, and as a product of factors above them."""
-    return laplacian_of(_factors(sheaf, rank, part), normalization, _eps(sheaf))
+    build = laplacian_of if sheaf.complex.is_oriented else hypergraph_laplacian
+    return build(_factors(sheaf, rank, part), normalization, _eps(sheaf))
 
 
 def dirichlet_energy(sheaf: Sheaf, x: Tensor, rank: int, normalization: Normalization) -> Tensor:
@@ -79,6 +89,8 @@ def dirichlet_energy(sheaf: Sheaf, x: Tensor, rank: int, normalization: Normaliz
 
 def commutativity_defect(sheaf: Sheaf) -> Tensor:
     """Return the mean squared difference between the two routes up any two ranks."""
+    if sheaf.max_rank > 1:
+        _require_oriented(sheaf)
     return defect([restriction_maps(sheaf, rank) for rank in range(sheaf.max_rank)])
 
 
@@ -90,6 +102,8 @@ def require_commuting(sheaf: Sheaf, rank: int | None, tolerance: float | None) -
     """
     if rank is not None:
         check_rank(sheaf, rank)
+    if (sheaf.max_rank - 1 if rank is None else rank) > 0:
+        _require_oriented(sheaf)
     failures: list[tuple[float, int, int]] = []
     for k in range(1, sheaf.max_rank):
         if rank in (None, k) and sheaf.complex.shape[k + 1]:
@@ -105,4 +119,13 @@ def require_commuting(sheaf: Sheaf, rank: int | None, tolerance: float | None) -
             f"routes from rank {top - 2} differ by {largest:.2g} of their size. Cohomology "
             "above H⁰ and the Hodge decomposition need maps that do, such as those of "
             "Sheaf.from_frames or Sheaf.random(..., commuting=True)."
+        )
+
+
+def _require_oriented(sheaf: Sheaf) -> None:
+    if not sheaf.complex.is_oriented:
+        raise ValueError(
+            f"The cells of {sheaf.complex!r} have no orientations, so it has no commuting maps, "
+            "no cohomology above H⁰ and no Hodge decomposition. Use global_sections, or the "
+            "laplacian, eigenpairs and diffuse of any rank."
         )

@@ -298,6 +298,8 @@ class Sheaf:
         .. math::
             (\delta_k x)_\tau = \sum_\sigma B_{k+1}[\sigma, \tau] F_{\sigma \le \tau} x_\sigma
 
+        A hyperedge of k members has k - 1 stalks of δx, which compare the members with each other.
+
         Parameters
         ----------
         rank : int
@@ -322,6 +324,9 @@ class Sheaf:
 
         .. math::
             L_k = \delta_k^\top \delta_k + \delta_{k-1} \delta_{k-1}^\top
+
+        On a hypergraph or a combinatorial complex, xᵀLx adds up the squared distances of each
+        cell's members from their mean, after their maps. The down part swaps cells and members.
 
         Parameters
         ----------
