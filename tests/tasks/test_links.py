@@ -23,18 +23,28 @@ def logits(*scores):
     return torch.tensor([[0.0, score] for score in scores])
 
 
-@pytest.mark.parametrize("density", [0, 0.1, 0.5, 0.97])
+@pytest.mark.parametrize("density", [0.1, 0.5, 0.97])
 def test_the_non_edges_are_exactly_the_complement(density):
     graph = nx.gnp_random_graph(25, density, seed=0)
-    absent = NonEdges(ts.lift(graph, 1).edges.numpy(), 25)
+    absent = NonEdges(ts.lift(graph, 1).edges.numpy(), np.zeros(25, int))
     drawn = absent.sample(len(absent), np.random.default_rng(0))
     assert drawn.tolist() == sorted(map(sorted, nx.non_edges(graph)))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_typed_non_edges_are_the_complement_among_the_types_that_edges_join(seed):
+    rng, graph = np.random.default_rng(seed), nx.gnm_random_graph(20, 8, seed=seed)
+    types = rng.integers(4, size=20)
+    joined = {frozenset(types[[*edge]]) for edge in graph.edges}
+    expected = [sorted(pair) for pair in nx.non_edges(graph) if frozenset(types[[*pair]]) in joined]
+    absent = NonEdges(np.array(graph.edges), types)
+    assert sorted(absent.sample(len(absent), rng).tolist()) == sorted(expected)
 
 
 def test_non_edges_are_drawn_among_more_pairs_than_memory_holds():
     n = 1_000_000
     path = np.column_stack([np.arange(n - 1), np.arange(1, n)])
-    low, high = NonEdges(path, n).sample(10_000, np.random.default_rng(0)).T
+    low, high = NonEdges(path, np.zeros(n, int)).sample(10_000, np.random.default_rng(0)).T
     assert (high - low > 1).all() and high.max() < n
     assert low.mean() == pytest.approx(n / 3, rel=0.03)
 

@@ -4,7 +4,8 @@ import networkx as nx
 import numpy as np
 import pytest
 import torch
-from torch_geometric.data import Data
+from torch_geometric.data import Data, HeteroData
+from torch_geometric.transforms import RandomLinkSplit
 
 import topo_sheaf as ts
 from topo_sheaf.core.state import to_tensors
@@ -122,6 +123,23 @@ def test_pyg_data_needs_no_features_and_its_node_masks_are_ignored():
     data = Data(edge_index=edge_index, num_nodes=120, train_mask=torch.ones(120, dtype=torch.bool))
     expected = train(ts.lift(communities(), 1), **QUICK)
     assert train(data, **QUICK).test_mean == expected.test_mean
+
+
+def test_random_edges_between_two_types_are_at_chance():
+    data, pairs = HeteroData(), torch.randperm(100 * 200)[:2000]
+    data["user"].x, data["item"].x = torch.randn(100, 3), torch.randn(200, 3)
+    data["user", "buys", "item"].edge_index = torch.stack([pairs // 200, pairs % 200])
+    report = train(data, **QUICK | {"epochs": 15})
+    assert abs(report.test_mean - 50) < 9  # Three standard errors.
+    examples = report.dataset.task.examples
+    drawn = examples.draw(report.dataset.splits[0].train, 0, 1)[0]
+    assert {(u[:4], v[:4]) for u, v in examples.ids + drawn.ids} == {("item", "user")}
+
+
+def test_pygs_link_split_is_refused_with_the_remedy():
+    data = Data(edge_index=torch.tensor([*communities().to_directed().edges]).T, num_nodes=120)
+    with pytest.raises(ValueError, match="before any RandomLinkSplit"):
+        train(RandomLinkSplit(is_undirected=True)(data), task="link")
 
 
 def test_tuning_scores_links():

@@ -32,7 +32,10 @@ def as_dataset(data: Any, max_rank: int = 1, task: str | None = None, **objectiv
         data = load_dataset(data, max_rank)
     elif is_set(data):
         if task == "link":
-            raise ValueError("Links are predicted on one graph: join the set into one first.")
+            raise ValueError(
+                "Links are predicted on one graph, but got several. Pass the whole graph, before "
+                "any RandomLinkSplit: it is split for you, or as LinkDataset(cx, splits) says."
+            )
         return GraphSet.of(data, max_rank=max_rank, target=task, **objective)
     elif task == "link" and (isinstance(data, Complex) or is_pyg_graph(data)):
         return LinkDataset(data if isinstance(data, Complex) else lift(data, max_rank), **objective)

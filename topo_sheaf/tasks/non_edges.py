@@ -1,5 +1,8 @@
 """Pairs of nodes that are no edges: drawing them, and adding them to splits of the edges."""
 
+import re
+from collections.abc import Hashable, Sequence
+
 import numpy as np
 import torch
 
@@ -8,48 +11,85 @@ from topo_sheaf.core.domains.cell_list import Integers
 from topo_sheaf.core.node_data import to_numpy
 from topo_sheaf.tasks.splits import Split
 
+_TYPED_ID = re.compile(r"\D.*:\d+")
+
 
 class NonEdges:
     """The pairs of distinct nodes that a graph does not join, numbered but never listed.
 
+    Only pairs of types that some edge joins count, since others are trivial to tell from edges.
     A draw is uniform and rejects nothing, so it costs the same on a sparse and on a dense graph.
 
     Parameters
     ----------
     edges : numpy.ndarray, shape = (n_edges, 2)
-        Distinct and in ascending order, each with its lower node first, as `Complex.edges`.
-    n_nodes : int
+        Distinct, undirected and without loops.
+    types : numpy.ndarray, shape = (n_nodes,)
+        The number of each node's type.
 
     Examples
     --------
-    >>> absent = NonEdges(np.array([[0, 1], [1, 2], [2, 3]]), 4)
+    >>> absent = NonEdges(np.array([[0, 1], [1, 2], [2, 3]]), np.zeros(4, int))
     >>> len(absent), absent.sample(3, np.random.default_rng(0)).tolist()
     (3, [[0, 2], [0, 3], [1, 3]])
     """
 
-    def __init__(self, edges: Integers, n_nodes: int) -> None:
-        # Pairs are numbered row by row through the upper triangle of the adjacency matrix.
-        lengths = np.arange(n_nodes - 1, -1, -1, dtype=np.int64)
-        self._row_starts = lengths.cumsum() - lengths
-        low, high = edges.T
-        self._before_edge = self._row_starts[low] + (high - low - 1) - np.arange(len(edges))
-        self._count = int(lengths.sum()) - len(edges)
+    def __init__(self, edges: Integers, types: Integers) -> None:
+        # With the nodes sorted by type, the pairs fill rectangles of the adjacency matrix: a row
+        # for each node within its own type, and then a block for each two types.
+        self._order, sizes = types.argsort(kind="stable"), np.bincount(types)
+        places, types, ends = np.arange(len(types)), types[self._order], sizes.cumsum()
+        low, high = np.sort(self._order.argsort()[edges]).T
+        is_within = types[low] == types[high]
+        joined, blocks = np.unique(
+            (types[low] * len(sizes) + types[high])[~is_within], return_inverse=True
+        )
+        first, second = np.divmod(joined, len(sizes))
+        has_own_edges = np.bincount(types[low[is_within]], minlength=len(sizes)) > 0
+        lengths = (ends[types] - places - 1) * has_own_edges[types]
+        self._tops = np.concatenate([places, (ends - sizes)[first]])
+        self._lefts = np.concatenate([places + 1, (ends - sizes)[second]])
+        self._widths = np.concatenate([lengths, sizes[second]])
+        areas = np.concatenate([lengths, sizes[first] * sizes[second]])
+        self._starts, self._count = areas.cumsum() - areas, int(areas.sum()) - len(edges)
+
+        at = low.copy()
+        at[~is_within] = len(types) + blocks
+        within = (low - self._tops[at]) * self._widths[at] + high - self._lefts[at]
+        self._before_edge = np.sort(self._starts[at] + within) - np.arange(len(edges))
 
     def __len__(self) -> int:
         return self._count
 
     def sample(self, count: int, rng: np.random.Generator, replace: bool = False) -> Integers:
-        """Draw `count` pairs, which are distinct unless `replace`, and return them in order."""
+        """Draw `count` pairs, the lower node first. They are distinct unless `replace`."""
         numbers = np.sort(rng.choice(len(self), count, replace, shuffle=False))
         numbers += self._before_edge.searchsorted(numbers, side="right")
-        low = self._row_starts.searchsorted(numbers, side="right") - 1
-        return np.column_stack([low, numbers - self._row_starts[low] + low + 1])
+        at = self._starts.searchsorted(numbers, side="right") - 1
+        rows, columns = np.divmod(numbers - self._starts[at], self._widths[at])
+        places = np.column_stack([self._tops[at] + rows, self._lefts[at] + columns])
+        return np.sort(self._order[places])
+
+
+def node_types(ids: Sequence[Hashable]) -> Integers:
+    """Number the nodes' types if all ids are like "user:7", as those of a lifted ``HeteroData``.
+
+    Otherwise all nodes have the type 0.
+
+    Examples
+    --------
+    >>> node_types(["user:0", "item:0", "user:1"]), node_types(["user:0", "Ann"])
+    (array([1, 0, 1]), array([0, 0]))
+    """
+    if not all(isinstance(name, str) and _TYPED_ID.fullmatch(name) for name in ids):
+        return np.zeros(len(ids), np.int64)
+    return np.unique([str(name).rpartition(":")[0] for name in ids], return_inverse=True)[1]
 
 
 def edges_and_non_edges(cx: Complex) -> Integers:
     """Return the edges and then as many non-edges, or all there are: the same ones every time."""
     edges = to_numpy(cx.edges)
-    absent = NonEdges(edges, cx.shape[0])
+    absent = NonEdges(edges, node_types(cx.nodes))
     if not len(edges):
         raise ValueError("The graph has no edges: give it those that are known.")
     if len(absent) < 2:

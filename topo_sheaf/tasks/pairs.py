@@ -21,7 +21,7 @@ from topo_sheaf.tasks.common_neighbours import common_neighbours
 from topo_sheaf.tasks.examples import Examples, Sampler
 from topo_sheaf.tasks.keys import hash_ids
 from topo_sheaf.tasks.nodes import Nodes
-from topo_sheaf.tasks.non_edges import NonEdges, edges_and_non_edges
+from topo_sheaf.tasks.non_edges import NonEdges, edges_and_non_edges, node_types
 
 #: An epoch hides this share of the training edges, and trains the model to find them.
 HIDDEN = 0.3
@@ -53,7 +53,7 @@ class Pairs(Examples):
             is_sparse = x_0.count_nonzero() <= SPARSE_DENSITY * x_0.numel()
             cx = cx.replace(x_0=x_0.detach().to_sparse()) if is_sparse else cx
         self.complex, self.pairs, self.structure = cx, pairs, structure
-        has_positions = structure == "position"
+        self._types, has_positions = node_types(cx.nodes), structure == "position"
         self._hashes = structural.id_hashes(list(map(str, cx.nodes))) if has_positions else None
 
     def __len__(self) -> int:
@@ -158,7 +158,7 @@ class Pairs(Examples):
         """
         rng, count = np.random.default_rng([seed, epoch, 1]), max(1, round(HIDDEN * len(rows)))
         hidden = self.pairs[np.sort(rng.choice(to_numpy(rows), count, replace=False))]
-        absent = NonEdges(to_numpy(self.complex.edges), self.complex.shape[0])
+        absent = NonEdges(to_numpy(self.complex.edges), self._types)
         pairs = np.concatenate([hidden, absent.sample(count, rng, replace=True)])
         return self._with(pairs, self._hiding(hidden)), (torch.arange(2 * count) < count).long()
 
