@@ -17,7 +17,7 @@ from topo_sheaf.interop import Lift, MixedNetwork
 from topo_sheaf.lifting import from_edges, sets
 from topo_sheaf.nn.registry import MODELS
 from topo_sheaf.tasks import graphs as graph_task
-from topo_sheaf.training import Run, load_run, train, tune
+from topo_sheaf.training import Run, load_run, preset, train, tune
 from topo_sheaf.training.models import task_of
 
 QUICK = {"splits": 1, "epochs": 2, "hidden_channels": 8}
@@ -197,9 +197,36 @@ def test_folds_and_rings_on_a_set_in_files(tmp_path):
     files, settings = Files(edges, graphs=table), {"epochs": 1, "hidden_channels": 8}
     report = train(files, folds=4, max_ring=6, out=tmp_path / "run", **settings)
     assert [split["test"] for split in report.dataset.read.to_dict()["splits"]] == [5] * 4
-    assert report.dataset.complex.shape[2] == 4
+    assert report.dataset.read.n_higher_cells == [4]
     assert load_run(tmp_path / "run").predict(files).held_out.all()
     parts = ["train", "train", "val", "val", "test"] * 4
     write("g.csv", "graph,label,split", [(k, "ab"[k % 2], parts[k]) for k, _ in listed])
     with pytest.raises(ValueError, match="their own splits"):
         train(files, folds=4, **settings)
+
+
+def test_graphs_without_a_label_or_without_edges_are_predicted():
+    graphs = pyg_graphs()
+    run = Run.of(train(graphs, **QUICK))
+    bare = Data(graphs[1].x, graphs[1].edge_index, graphs[1].edge_attr)
+    atoms = [Data(torch.ones(1, 1), torch.zeros(2, 0).long(), b) for b in (torch.ones(0, 1), None)]
+    together = run.predict([graphs[1], bare, *atoms], all_splits=True).probabilities
+    assert_close(together[0], together[1])
+    for atom in atoms:
+        assert_close(run.predict([atom]).probabilities[0], together[2])
+
+
+def test_edge_types_are_features():
+    graphs = pyg_graphs()
+    for k, graph in enumerate(graphs):
+        graph.edge_type = torch.full((graph.num_edges,), 7 * (k % 2))
+    cx = GraphSet.of(graphs).complex
+    assert cx.x_1_names == ["edge_attr[0]", "edge_type=0", "edge_type=7"]
+    assert_close(cx.x_1[:, 2], cx.batch(1) % 2.0)
+    run = Run.of(train(graphs, **QUICK))
+    assert_close(run.predict(graphs[1]).probabilities, run.predict(graphs).probabilities[1:2])
+
+
+def test_batches_are_smaller_in_a_small_set():
+    sizes = [preset(GraphSet.of(SHAPES * k, LABELS * k)).batch_size for k in (1, 12, 40)]
+    assert (sizes, preset("nci1").batch_size, preset("nci1").model) == ([8, 20, 64], 64, "residual")

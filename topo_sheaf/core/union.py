@@ -55,7 +55,9 @@ def disjoint_union(complexes: Sequence[Complex]) -> Complex:
         ]
         union = union.replace(direction=torch.cat(ways))
     union.max_ring = first.max_ring if len({cx.max_ring for cx in complexes}) == 1 else None
-    union = union.replace(x_1=_edge_features([cx for cx in complexes if cx.structure.count(1)]))
+    union = union.replace(
+        x_1=_edge_features([cx for cx in complexes if cx.structure.count(1)] or [first])
+    )
     return union if first.y is None else _with_targets(union, complexes)
 
 

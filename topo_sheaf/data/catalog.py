@@ -61,6 +61,8 @@ PUBLISHED = {
     "surfaces": "published_sets:surfaces",
 }
 
+GRAPH_SETS = tuple(name for name, how in PUBLISHED.items() if how.startswith("published_sets:"))
+
 
 def dataset_names() -> tuple[str, ...]:
     """List the names that `load_dataset` takes, the built-in ones first."""

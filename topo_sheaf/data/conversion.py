@@ -1,5 +1,6 @@
 """From whatever a user trains on to a `Dataset`."""
 
+import logging
 from dataclasses import replace
 from typing import Any, cast
 
@@ -53,6 +54,13 @@ def as_dataset(data: Any, max_rank: int = 1, task: str | None = None, **objectiv
     if task not in (None, data.task.target.kind):
         objective = {"target": task, "metric": None} | objective
     return replace(data, **objective) if objective else data
+
+
+def with_logged_rings(cx: Complex, max_ring: int) -> Complex:
+    """Make a complex's rings its cells of rank 2, and say how many there are."""
+    cx = lift(cx, max_ring=max_ring)
+    logging.getLogger("topo_sheaf").info(f"Found {cx.shape[2]:,} rings of up to {max_ring} nodes.")
+    return cx
 
 
 def is_pyg_graph(data: Any) -> bool:

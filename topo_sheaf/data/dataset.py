@@ -20,6 +20,8 @@ from topo_sheaf.tasks.task import Task
 class ReadSummary(Protocol):
     """What was used of a user's files, and what was left out."""
 
+    n_higher_cells: list[int]
+
     def lines(self) -> list[str]:
         """Return the summary as text."""
 

@@ -60,7 +60,7 @@ def lift(
     edge_x : str, list of str, array or tensor, optional
         Edge features: attribute names, or a row for each edge of the graph. Text becomes a column
         for each of its values. Those of repeated and opposite edges are averaged. A PyG graph
-        brings its ``edge_attr``, unless this is False.
+        brings its ``edge_attr`` and ``edge_type``, unless this is False.
     weight : str, True, array or tensor, optional
         Edge weights: an attribute name, True for the usual attribute or a matrix's entries, or
         one number for each edge of the graph. Repeated edges add and two directions are averaged.
@@ -168,8 +168,6 @@ def _from_pyg(
     data: Any, max_rank: int, *, x: Any, y: Any, edge_x: Any, weight: Any, max_cells: int
 ) -> Complex:
     weight = pyg_graphs.attribute(data, "weight", "edge_weight" if weight is True else weight)
-    if edge_x is None and data.edge_attr is weight:
-        edge_x = False
     if pyg_graphs.is_lifted(data):
         cx = data.bare_complex()
         cx = cx.skeleton(max_rank) if pyg_graphs.is_mesh(data) else cx  # So that nothing is filled.
@@ -179,7 +177,11 @@ def _from_pyg(
     else:
         cx = pyg_graphs.read_cells(data, max_rank, weight, max_cells)
     cx = with_node_data(cx, data.x if x is None else pyg_graphs.attribute(data, "x", x), None)
-    cx = pyg_graphs.with_edge_attributes(cx, data, edge_x)
+    if edge_x is None:
+        own = ["edge_type"] if data.edge_attr is weight else ["edge_attr", "edge_type"]
+        cx = pyg_graphs.with_own_edge_attributes(cx, data, own)
+    else:
+        cx = pyg_graphs.with_edge_attributes(cx, data, edge_x)
     if y is None or (isinstance(y, str) and y == "y" and y in data):
         return pyg_graphs.with_own_targets(cx, data.y)
     return with_node_data(cx, None, pyg_graphs.attribute(data, "y", y))

@@ -9,9 +9,9 @@ from torch import Tensor
 
 from topo_sheaf.core.complex import Complex, with_direction, with_edge_data, with_node_data
 from topo_sheaf.core.domains.cell_list import CellList, Integers
-from topo_sheaf.core.domains.edge_features import as_edge_columns, side_by_side
+from topo_sheaf.core.domains.edge_features import EdgeColumns, as_edge_columns, side_by_side
 from topo_sheaf.core.domains.edge_lists import as_rows
-from topo_sheaf.core.domains.limits import check_cells
+from topo_sheaf.core.domains.limits import MAX_ENTRIES, check_cells
 from topo_sheaf.core.domains.simplices import Simplices
 from topo_sheaf.core.domains.targets import is_numeric_target
 from topo_sheaf.core.node_data import UNLABELLED, to_numpy
@@ -122,24 +122,44 @@ def mesh_complex(graph: Simplices, faces: Integers, max_rank: int, max_cells: in
 
 
 def with_edge_attributes(cx: Complex, data: Any, edge_x: Any) -> Complex:
-    """Give a complex features on the columns of ``edge_index``, given as values or by name.
-
-    None stands for ``edge_attr``. Nobody asked for that, so if it is unfit it is only left out.
-    """
-    if edge_x is False or (edge_x is None and data.edge_attr is None):
+    """Give a complex features on the columns of ``edge_index``, given as values or by name."""
+    if edge_x is False:
         return cx
-    if edge_x is None:
-        try:
-            return with_edge_attributes(cx, data, data.edge_attr)
-        except (ValueError, TypeError) as error:
-            logger.warning("The complex has no x_1, since edge_attr is unfit: %s", error)
-            return cx
     edge_index = data.edge_list()[0] if is_lifted(data) else data.edge_index
     edges = np.empty((0, 2), np.int64) if edge_index is None else to_numpy(edge_index).T
     names = [edge_x] if isinstance(edge_x, str) else edge_x
     if isinstance(names, list) and names and all(isinstance(n, str) and n in data for n in names):
-        edge_x = side_by_side({n: as_edge_columns(data[n], len(edges), n) for n in names})
+        edge_x = side_by_side({name: _columns(data, name, len(edges)) for name in names})
     return with_edge_data(cx, edges, attribute(data, "edge_x", edge_x))
+
+
+def with_own_edge_attributes(cx: Complex, data: Any, names: list[str]) -> Complex:
+    """Give a complex those of the named attributes that the graph has.
+
+    Nobody asked for them, so if they are unfit they are left out with a warning.
+    """
+    if not (names := [name for name in names if name in data]):
+        return cx
+    try:
+        return with_edge_attributes(cx, data, names)
+    except (ValueError, TypeError) as error:
+        logger.warning("The complex has no x_1, since %s is unfit: %s", " or ".join(names), error)
+        return cx
+
+
+def _columns(data: Any, name: str, n_edges: int) -> EdgeColumns:
+    """Read an attribute of the edges. The numbers in ``edge_type`` name relations."""
+    values = data[name]
+    if name != "edge_type" or not isinstance(values, Tensor) or values.shape != (n_edges,):
+        return as_edge_columns(values, n_edges, name)
+    types = values.unique()
+    if len(types) * n_edges > MAX_ENTRIES:
+        raise ValueError(
+            f"{len(types):,} types of {n_edges:,} edges make over {MAX_ENTRIES:,} one-hot "
+            "entries. Merge rare types, or pass an embedding of them as edge_x."
+        )
+    one_hot = (values[:, None] == types).to(torch.get_default_dtype())
+    return EdgeColumns(one_hot, [f"{name}={each}" for each in types.tolist()])
 
 
 def with_own_targets(cx: Complex, y: Any) -> Complex:

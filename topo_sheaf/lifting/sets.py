@@ -58,13 +58,21 @@ def lift_set(
     unions, labels, remaining = [], [], members(graphs)
     while block := list(islice(remaining, _BLOCK)):
         labels += [_label(graph, label) for graph in block]
-        pyg = sys.modules.get("torch_geometric.data")
-        if pyg and all(isinstance(graph, pyg.Data) for graph in block):
-            block = [pyg.Batch.from_data_list(block)]  # One lift is far faster than many.
+        block = _batched(block, {"y", label})
         unions.append(disjoint_union([_lift(graph, max_rank, options) for graph in block]))
     if not unions:
         raise ValueError("The set has no graphs.")
     return disjoint_union(unions), labels
+
+
+def _batched(graphs: list[Any], ignored: set[Any]) -> list[Any]:
+    """Join PyG graphs that have the same attributes, since one lift is far faster than many."""
+    pyg = sys.modules.get("torch_geometric.data")
+    if not (pyg and all(isinstance(graph, pyg.Data) for graph in graphs)):
+        return graphs
+    if len({frozenset(graph.keys()) - ignored for graph in graphs}) > 1:
+        return graphs
+    return [pyg.Batch.from_data_list(graphs, exclude_keys=ignored)]
 
 
 def _lift(graph: Any, max_rank: int | None, options: dict[str, Any]) -> Complex:

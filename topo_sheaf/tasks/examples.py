@@ -28,7 +28,7 @@ class Examples(ABC):
     #: Whether an id names the same example in a slightly changed graph, whatever its features.
     belongs_to_graph: ClassVar[bool] = False
     #: How many examples `fit` takes a step for, unless it is told. None means all at once.
-    batch_size: ClassVar[int | None] = None
+    batch_size: int | None = None
     #: Whether an amount changes sign with an orientation, so that it must not be centred.
     signed: bool = False
     #: The keywords that `rebuild` needs beside the complex to make these examples again.

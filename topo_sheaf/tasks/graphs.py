@@ -25,11 +25,12 @@ CELLS_AT_ONCE = 2**15
 class Graphs(Examples):
     """The complexes that a union joins. Without `x_0`, their nodes get `shape_features`."""
 
-    kind, batch_size = "graph", 64
+    kind = "graph"
 
     def __init__(self, cx: Complex) -> None:
         self.nodes = Nodes(cx.replace(x_0=shape_features(cx)) if cx.x_0 is None else cx)
         self.complex, self.features = self.nodes.complex, self.nodes.features
+        self.batch_size = min(max(len(self) // 12, 8), 64)  # A small set needs its steps too.
 
     def __len__(self) -> int:
         return len(self.complex.part_sizes)

@@ -14,10 +14,9 @@ import torch
 
 from topo_sheaf._checks import check_count, check_option
 from topo_sheaf.data.catalog import dataset_names
-from topo_sheaf.data.conversion import OBJECTIVE, as_dataset
+from topo_sheaf.data.conversion import OBJECTIVE, as_dataset, with_logged_rings
 from topo_sheaf.data.dataset import Dataset
 from topo_sheaf.data.files import Files
-from topo_sheaf.lifting import lift
 from topo_sheaf.tasks.splits import kfold_splits
 from topo_sheaf.training import distributed
 from topo_sheaf.training.config import Config
@@ -153,7 +152,7 @@ def resolve(
         return _loaded(data, config, objective), config
     named = data if isinstance(data, str | Files | Dataset) else Dataset.name
     first = preset(named, preset_name, **settings)
-    dataset = as_dataset(data, first.max_rank, first.task, **objective)
+    dataset = as_dataset(data, 1 if first.max_ring else first.max_rank, first.task, **objective)
     config = preset_for(named, dataset, preset_name, settings)
     if config.max_rank != first.max_rank:
         return _loaded(data, config, objective), config
@@ -161,12 +160,15 @@ def resolve(
 
 
 def _loaded(data: Any, config: Config, objective: Mapping[str, Any]) -> Dataset:
-    dataset = as_dataset(data, config.max_rank, config.task, **objective)
+    dataset = as_dataset(data, 1 if config.max_ring else config.max_rank, config.task, **objective)
     check_suits(config.model, dataset.task.examples, dataset.name)
     if config.pool is not None and dataset.task.examples.kind != "graph":
         raise ValueError(f"{dataset.name} has no target for each graph: leave out pool.")
-    if config.max_ring not in (None, dataset.complex.max_ring):
-        dataset = replace(dataset, complex=lift(dataset.complex, max_ring=config.max_ring))
+    if config.max_ring and config.max_ring != dataset.complex.max_ring:
+        cx, read = with_logged_rings(dataset.complex, config.max_ring), copy.copy(dataset.read)
+        if read is not None:
+            read.n_higher_cells = list(cx.shape[2:])
+        dataset = replace(dataset, complex=cx, read=read)
     return dataset if config.folds is None else _in_folds(dataset, config.folds)
 
 

@@ -7,7 +7,7 @@ from importlib import resources
 from typing import Any
 
 from topo_sheaf._checks import check_option
-from topo_sheaf.data.catalog import dataset_names
+from topo_sheaf.data.catalog import GRAPH_SETS, dataset_names
 from topo_sheaf.data.dataset import Dataset
 from topo_sheaf.data.files import Files
 from topo_sheaf.nn.registry import model_settings
@@ -109,9 +109,10 @@ def _kind_defaults(dataset: str | Files | Dataset, asked: str | None) -> Setting
     """Return the tables of a loaded data set's target and examples, or else of the task `asked`."""
     kinds = tables().get("kinds", {})
     if not isinstance(dataset, Dataset):
-        return kinds.get(asked or "", {})
+        return kinds.get("graph" if dataset in GRAPH_SETS else asked or "", {})
     task = dataset.task
-    return kinds.get(task.target.kind, {}) | kinds.get(task.examples.kind, {})
+    own = {} if task.examples.batch_size is None else {"batch_size": task.examples.batch_size}
+    return kinds.get(task.target.kind, {}) | kinds.get(task.examples.kind, {}) | own
 
 
 def _choose(dataset: str, name: str | None, overrides: Settings) -> Settings:

@@ -14,7 +14,7 @@ from topo_sheaf.core.domains.edge_features import in_columns
 from topo_sheaf.core.node_data import UNLABELLED, to_numpy
 from topo_sheaf.interop.pyg.edges import EdgeMerger
 from topo_sheaf.interop.pyg.stored_cells import Recipe, Source, StoredCells, flattened, store
-from topo_sheaf.lifting.pyg_graphs import is_mesh, read_faces, with_edge_attributes
+from topo_sheaf.lifting.pyg_graphs import is_mesh, read_faces, with_own_edge_attributes
 from topo_sheaf.linalg.cache import memo_of
 
 _FEATURES_NAME = re.compile(r"x_[1-9]\d*")
@@ -105,7 +105,7 @@ class ComplexData(Data):
         edge_index, _ = self.edge_list()
 
         def build() -> Complex:
-            return with_edge_attributes(cx, self, None)
+            return with_own_edge_attributes(cx, self, ["edge_attr"])
 
         if values.requires_grad:
             return build()

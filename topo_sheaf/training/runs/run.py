@@ -13,7 +13,7 @@ from topo_sheaf._files import METRICS
 from topo_sheaf.core.complex import Complex
 from topo_sheaf.core.domains.edge_features import EdgeColumns, in_columns
 from topo_sheaf.data.catalog import dataset_names
-from topo_sheaf.data.conversion import as_dataset, is_pyg_graph
+from topo_sheaf.data.conversion import as_dataset, is_pyg_graph, with_logged_rings
 from topo_sheaf.data.dataset import Dataset
 from topo_sheaf.data.files import GraphFiles
 from topo_sheaf.data.links import rows_of_pairs
@@ -177,8 +177,8 @@ class Run:
             return source
         kind, settings = self.manifest.blueprint.examples, self.manifest.blueprint.settings
         cx = source.complex if isinstance(source, Dataset) else source
-        if self.config.max_ring not in (None, cx.max_ring):
-            cx = lift(cx, max_ring=self.config.max_ring)
+        if self.config.max_ring and self.config.max_ring != cx.max_ring:
+            cx = with_logged_rings(cx, self.config.max_ring)
             source = replace(source, complex=cx) if isinstance(source, Dataset) else cx
         own = source.task.examples if isinstance(source, Dataset) else None
         if own is not None:
@@ -196,7 +196,10 @@ class Run:
         return examples if norm == "none" else examples.normalized(norm)
 
     def _read(self, data: Any) -> Complex | Dataset | Examples:
-        saved, max_rank = self.manifest.schema, self.manifest.max_rank
+        saved, max_rank = (
+            self.manifest.schema,
+            1 if self.config.max_ring else self.manifest.max_rank,
+        )
         if isinstance(data, GraphFiles):
             from topo_sheaf.data.files.flows import read_flow_examples
             from topo_sheaf.data.files.schema import Schema
@@ -230,9 +233,14 @@ class Run:
             return source
         cx = source.complex if isinstance(source, Dataset) else source
         wanted = (self.manifest.task or {}).get("edge_columns")
-        if wanted is None or cx.x_1 is None or cx.x_1_names in (None, wanted):
+        width = self.manifest.blueprint.sizes.get("edge_channels")
+        if width and not cx.structure.count(1):  # Without edges, no columns can be seen.
+            values = torch.zeros(0, width)
+        elif wanted is None or cx.x_1 is None or cx.x_1_names in (None, wanted):
             return source
-        cx = cx.replace(x_1=EdgeColumns(in_columns(cx.x_1, cx.x_1_names or [], wanted), wanted))
+        else:
+            values = in_columns(cx.x_1, cx.x_1_names or [], wanted)
+        cx = cx.replace(x_1=EdgeColumns(values, wanted))
         return replace(source, complex=cx) if isinstance(source, Dataset) else cx
 
     def _check_encoding(self, data: Complex | Dataset) -> None:
