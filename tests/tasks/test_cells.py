@@ -8,7 +8,7 @@ import torch
 
 import topo_sheaf as ts
 from topo_sheaf.cli import main
-from topo_sheaf.data import Dataset
+from topo_sheaf.data import Dataset, Files
 from topo_sheaf.lifting import from_edges
 from topo_sheaf.nn import NSD, CellHead, WithHead
 from topo_sheaf.nn.registry import MODELS
@@ -119,3 +119,34 @@ def test_embeddings_are_what_the_read_out_sees(tmp_path, capsys):
     assert main([*command, "--rank", "2"]) == main(["predict", *command[1:]]) == 1
     errors = capsys.readouterr().err
     assert "no embeddings of rank 2" in errors and "not a file of predictions" in errors
+
+
+def test_nodes_and_cells_of_a_set_are_embedded_under_their_graph_and_own_id(tmp_path):
+    nodes = pd.DataFrame(
+        [(f"g{k}", name, k + row) for row, name in enumerate("cab") for k in range(8)],
+        columns=["graph", "id", "x"],
+    )
+    edges = pd.DataFrame(
+        [(f"g{k}", *ends) for k in range(8) for ends in ("ab", "bc", "ac")],
+        columns=["graph", "source", "target"],
+    )
+    graphs = pd.DataFrame({"graph": [f"g{k}" for k in range(8)], "label": list("pq") * 4})
+    files = Files(edges, nodes, graphs=graphs)
+    run = Run.of(train(files, model="mlp", max_ring=3, splits=1, epochs=1))
+    table = (
+        run.embed(files, rank=0)
+        .to_arrow()
+        .to_pandas()
+        .merge(nodes, on=["graph", "id"], validate="1:1")
+    )
+    assert len(table) == 24
+    assert (table.groupby("x").embedding_0.std().dropna() < 1e-6).all()  # An MLP sees only x.
+    for rank, first in [(1, {"source": "c", "target": "a"}), (2, {"node_1": "c", "node_3": "b"})]:
+        embeddings = run.embed(files, rank=rank)
+        assert embeddings.to_arrow().to_pylist()[0].items() >= {"graph": "g0", **first}.items()
+        embeddings.save(tmp_path / "again.csv")
+
+    paths = [ts.lift(nx.path_graph(size), x=torch.ones(size, 1)) for size in (2, 3)]
+    assert run.embed(paths, rank=0).ids == [(0, 0), (0, 1), (1, 0), (1, 1), (1, 2)]
+    with pytest.raises(ValueError, match=r"not for each graph.*WithHead"):
+        ts.fit(NSD(1, 8, 2), files)

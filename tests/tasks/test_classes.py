@@ -108,7 +108,9 @@ def logistic_recall(data, n_splits):
     return 100 * np.mean(recalls)
 
 
-@pytest.mark.parametrize("settings", [{"epochs": 40}, {"epochs": 6, "batch_size": 300}])
+@pytest.mark.parametrize(
+    "settings", [{"epochs": 25}, {"epochs": 5, "batch_size": 300, "subgraphs": 1}]
+)
 def test_the_defaults_find_a_rare_class(rare, settings):
     data = Dataset(rare)
     report = train(data, splits=3, **settings)

@@ -131,5 +131,7 @@ def with_parts(cx: Complex, graph_of: Any, ids: Sequence[Hashable]) -> Complex:
     edge_order = to_numpy(graph.find(new_rows[edges])).argsort()
     result = cx.with_cells(cells.on_graph(graph, higher, cx.max_rank), edge_order, order)
     result.part_sizes = tuple(np.bincount(graph_of, minlength=len(ids)).tolist())
+    if not isinstance(cx._labels, range):
+        result._labels = [cx._labels[row] for row in order.tolist()]
     result.part_ids, result.max_ring = list(plain(ids)), cx.max_ring
     return result

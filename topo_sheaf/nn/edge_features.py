@@ -32,6 +32,6 @@ def checked_edge_features(module: nn.Module, x_1: Tensor | None, like: Tensor) -
 def report_ignored(name: str) -> None:
     """Log, once for each name, that a module leaves the features on the edges unused."""
     logging.getLogger("topo_sheaf").warning(
-        f"{name} ignores the features on the edges. They are read by models that learn their "
-        "maps, such as NSD, if built with edge_channels."
+        f"{name} ignores the features on the edges. Only layers that learn their maps, if built "
+        "with edge_channels, read them, and so does the head for labels on edges."
     )

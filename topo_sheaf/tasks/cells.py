@@ -37,8 +37,8 @@ class Cells(Examples):
     def ids(self) -> Sequence[Hashable]:
         return self.complex.cells(self.rank)
 
-    def id_names(self, node_id: str) -> tuple[str, ...]:
-        return cell_id_names(self.ids, self.rank)
+    def id_names(self, node_id: str) -> str | tuple[str, ...]:
+        return self.cell_ids(self.rank, node_id)[1]
 
     def keys(self) -> Tensor:
         keys = self.nodes.keys().numpy()
@@ -88,9 +88,3 @@ class Cells(Examples):
             "Mini-batches are drawn around nodes, but this task predicts for cells: leave out "
             "batch_size, and use chunk_size to save memory."
         )
-
-
-def cell_id_names(cells: Sequence[Any], rank: int) -> tuple[str, ...]:
-    """Return the headings of the columns that list the nodes of each cell."""
-    size = max(map(len, cells), default=rank + 1)
-    return ("source", "target") if rank == 1 else tuple(f"node_{k}" for k in range(1, size + 1))

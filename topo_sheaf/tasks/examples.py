@@ -48,6 +48,15 @@ class Examples(ABC):
         """Return the heading of the ids, or their headings, given that of the node table's ids."""
         return node_id
 
+    def cell_ids(self, rank: int, node_id: str) -> tuple[Sequence[Any], str | tuple[str, ...]]:
+        """Return the id of each node or cell of `complex` that has this rank, and the headings."""
+        if not rank:
+            return self.complex.nodes, node_id
+        cells = self.complex.cells(rank)
+        corners = range(1, max(map(len, cells), default=rank + 1) + 1)
+        is_edge = rank == 1 and len(corners) == 2
+        return cells, ("source", "target") if is_edge else tuple(f"node_{k}" for k in corners)
+
     @abstractmethod
     def keys(self) -> Tensor:
         """Hash each example's id and features, so that a run recognises those it trained on."""

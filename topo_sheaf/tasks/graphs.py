@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import torch
@@ -41,6 +41,19 @@ class Graphs(Examples):
 
     def id_names(self, node_id: str) -> str:
         return "graph"
+
+    def cell_ids(self, rank: int, node_id: str) -> tuple[Sequence[Any], tuple[str, ...]]:
+        """Name a node by its graph, and by its id there or else its row there."""
+        cx, graphs, (cells, names) = self.complex, self.ids, super().cell_ids(rank, node_id)
+        owners, starts = cx.batch(0).tolist(), np.cumsum([0, *cx.part_sizes]).tolist()
+        are_rows = cx.nodes == list(range(cx.shape[0]))
+        own = {  # The readers of files make ids distinct by putting the graph's before them.
+            node: node - starts[at] if are_rows else str(node).removeprefix(f"{graphs[at]}: ")
+            for node, at in zip(cast(list[Any], cx.nodes), owners, strict=True)
+        }
+        rows = zip(cx.batch(rank).tolist(), cells if rank else zip(cells), strict=True)
+        ids = [(graphs[at], *map(own.__getitem__, cell)) for at, cell in rows]
+        return ids, ("graph", *([names] if isinstance(names, str) else names))
 
     def keys(self) -> Tensor:
         cx, keys = self.complex.to("cpu"), hash_ids(self.ids).copy()

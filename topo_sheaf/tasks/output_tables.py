@@ -26,7 +26,7 @@ Columns = list[tuple[str, Any]]
 PARQUET = (".parquet", ".pq")
 _ENDINGS = (*PARQUET, ".tsv", ".csv", ".txt", "")
 # The headings of our tables, joined by NUL characters: those of the ids, and those that follow.
-_IDS = r"(?:[^\0]*|(?:graph\0)?source\0target|node_1(?:\0node_\d+)*)"
+_IDS = r"(?:graph\0)?(?:[^\0]*|source\0target|node_1(?:\0node_\d+)*)"
 _HEADINGS = {
     "predictions": r"\0prediction(?:_[^\0]*)?"
     r"(?:\0(?:(?:p|prediction)_[^\0]*|probability(?:_\d+)?))*(?:\0held_out)?",

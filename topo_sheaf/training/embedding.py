@@ -6,7 +6,6 @@ from torch import Tensor
 
 from topo_sheaf._checks import check_count
 from topo_sheaf.nn.ranks import key, lift_features
-from topo_sheaf.tasks.cells import cell_id_names
 from topo_sheaf.tasks.examples import Examples
 from topo_sheaf.tasks.predictions import Embeddings
 from topo_sheaf.training.steps import Predictor
@@ -46,8 +45,8 @@ def embeddings(
         features = _hidden(bound)
         if rank not in ranks:
             features = lift_features(features[key(0)], cx.skeleton(rank), signed=False)
-    ids = cx.cells(rank) if rank else cx.nodes
-    return Embeddings(ids, features[key(rank)].cpu(), cell_id_names(ids, rank) if rank else node_id)
+    ids, names = examples.cell_ids(rank, node_id)
+    return Embeddings(ids, features[key(rank)].cpu(), names)
 
 
 def _hidden(bound: Predictor) -> dict[str, Tensor]:

@@ -27,7 +27,7 @@ from topo_sheaf.training.runtime import (
     seeded,
     set_generator_states,
 )
-from topo_sheaf.training.steps import FullBatch, Predictor
+from topo_sheaf.training.steps import FullBatch, Predictor, top_rank
 
 
 class Epoch(NamedTuple):
@@ -216,9 +216,10 @@ def _as_dataset(model: nn.Module, data: Any, settings: dict[str, Any]) -> Datase
     """Convert `data`, and take the keywords that are for the data set out of `settings`."""
     if isinstance(data, str):
         raise TypeError(f"data must not be a name: use topo_sheaf.load_dataset({data!r}).")
-    max_rank = max(1, *(getattr(part, "max_rank", 1) for part in model.modules()))
     return as_dataset(
-        data, max_rank, **{name: settings.pop(name) for name in OBJECTIVE if name in settings}
+        data,
+        top_rank(model),
+        **{name: settings.pop(name) for name in OBJECTIVE if name in settings},
     )
 
 

@@ -10,7 +10,7 @@ import torch
 from topo_sheaf.tasks.task import Task
 from topo_sheaf.training.config import Config
 from topo_sheaf.training.models import active_settings, build_for
-from topo_sheaf.training.steps import LARGE_TO_TRAIN
+from topo_sheaf.training.steps import LARGE_TO_TRAIN, top_rank
 
 log = logging.getLogger("topo_sheaf")
 
@@ -41,8 +41,8 @@ def check_memory(task: Task, config: Config, jobs: int = 1, n_models: int = 0) -
             f"every epoch, but over {MANY_OUTPUTS:,} classes the limit is {MAX_OUTPUTS:,}. Check "
             "that the label is not an id or an amount, or merge the rare classes."
         )
-    n_weights, n_modules, top_rank = _model_size(task, config)
-    shape = task.examples.complex.shape[: top_rank + 1]
+    n_weights, n_modules, rank = _model_size(task, config)
+    shape = task.examples.complex.shape[: rank + 1]
     numbers = n_weights * (jobs * _COPIES + max(0, n_models - jobs))
     if torch.device(config.device or "cpu").type == "cpu":
         numbers += jobs * _activations(task, config, sum(shape[2:]))
@@ -82,8 +82,7 @@ def _model_size(task: Task, config: Config) -> tuple[int, int, int]:
         with torch.device("meta"):
             model = build_for(config.replace(n_layers=n_layers), task.blueprint)
         parts = list(model.modules())
-        ranks = [getattr(part, "max_rank", 1) for part in parts]
-        return sum(weight.numel() for weight in model.parameters()), len(parts), max(1, *ranks)
+        return sum(weight.numel() for weight in model.parameters()), len(parts), top_rank(model)
 
     if (depth := config.model_settings.get("n_layers", 1)) <= 3:
         return size(depth)

@@ -69,6 +69,11 @@ def _accepts_complex(method: Callable[..., object]) -> bool:
     return len(kinds) > 2 and Complex in (kinds[2], *get_args(kinds[2]))
 
 
+def top_rank(model: nn.Module) -> int:
+    """Return the highest rank of cells that any part of a model reads."""
+    return max(1, *(getattr(part, "max_rank", 1) for part in model.modules()))
+
+
 def _features(model: nn.Module, x_0: Tensor) -> Tensor:
     if not getattr(model, "accepts_sparse", False):
         x_0 = x_0.to_dense()
@@ -84,15 +89,21 @@ def constant(tensor: Tensor) -> Tensor:
     return tensor.detach() if tensor.requires_grad else tensor
 
 
-def _checked(logits: object, shape: tuple[int, int] | None) -> Tensor:
-    if not isinstance(logits, Tensor) or shape not in (None, logits.shape):
-        got = tuple(logits.shape) if isinstance(logits, Tensor) else type(logits).__name__
-        wanted = f" = {shape}" if shape else ""
-        raise ValueError(
-            f"The model must return outputs of shape (n_examples, n_outputs){wanted}, but returned "
-            f"{got}. End it with a linear layer to {shape[1] if shape else 'n_outputs'} channels."
+def _checked(outputs: object, examples: Examples, n_outputs: int | None) -> Tensor:
+    shape = None if n_outputs is None else (len(examples), n_outputs)
+    if isinstance(outputs, Tensor) and shape in (None, outputs.shape):
+        return outputs
+    got = tuple(outputs.shape) if isinstance(outputs, Tensor) else type(outputs).__name__
+    remedy = f"End it with a linear layer to {n_outputs or 'n_outputs'} channels."
+    if got[0] == examples.complex.shape[0] != len(examples):
+        remedy = (
+            f"That is a row for each node, and not for each {examples.kind}: put the model under "
+            "a head, such as GraphHead or CellHead, with topo_sheaf.nn.WithHead."
         )
-    return logits
+    raise ValueError(
+        f"The model must return outputs of shape {shape or '(n_examples, n_outputs)'}, but "
+        f"returned {got}. {remedy}"
+    )
 
 
 class Objective(nn.Module):
@@ -119,7 +130,6 @@ class Predictor:
         check_supported(like.device)
         self.model, self.cx, self.x_0 = model, cx, constant(examples.features)
         self.device, self.examples, self.n_outputs = like.device, examples, n_outputs
-        self.shape = None if n_outputs is None else (len(examples), n_outputs)
         self.extra = tuple(constant(each).to(self.device) for each in examples.extra_inputs)
         is_bare = isinstance(model, Network) and _takes_domain(model)
         if self.extra and is_bare and getattr(model, "task", "node") == "node":
@@ -154,7 +164,7 @@ class Predictor:
 
     def whole(self) -> Tensor:
         """Call the model on the whole complex, in the mode that it is in."""
-        return _checked(self.model(*self.inputs), self.shape)
+        return _checked(self.model(*self.inputs), self.examples, self.n_outputs)
 
     def logits(self) -> Tensor:
         """Call the model, in chunks if there is a size for them and in the mode that it is in."""
