@@ -20,6 +20,7 @@ Suite = Literal[
     "reading",
     "links",
     "family",
+    "copresheaf",
     "analysis",
     "flows",
     "scaling",

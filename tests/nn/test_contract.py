@@ -49,6 +49,8 @@ MODULES = {
     "bundle": partial(nn.BundleNetwork, CHANNELS, 8, 3, 1, dropout=0.5),
     "cooperative_layer": partial(nn.CooperativeSheafLayer, CHANNELS, 3, "diagonal"),
     "cooperative": partial(nn.CooperativeSheafNetwork, CHANNELS, 6, 3, 1, dropout=0.5),
+    "copresheaf": partial(nn.CopresheafNetwork, CHANNELS, 6, 3, max_rank=2, dropout=0.5),
+    "copresheaf_orthogonal": partial(nn.CopresheafNetwork, CHANNELS, 6, 3, 1, maps="orthogonal"),
     "residual_layer": partial(nn.ResidualSheafLayer, CHANNELS),
     "residual": partial(nn.ResidualNSD, CHANNELS, 8, 3, operator="bundle", dropout=0.5),
     "hypergraph": partial(nn.HypergraphSheafNetwork, CHANNELS, 6, 3, dropout=0.5),
@@ -164,7 +166,7 @@ def test_a_model_embeds_what_its_head_reads(module, features):
 def test_the_signature_is_explicit_and_maps_can_be_read(build, module, features):
     parameters = inspect.signature(build.func).parameters
     assert not any(p.kind in (p.VAR_KEYWORD, p.VAR_POSITIONAL) for p in parameters.values())
-    if "maps" in parameters:
+    if "maps" in parameters and build.func is not nn.CopresheafNetwork:  # It has no edge stalks.
         call = features(), ts.lift(sample_graph())
         is_model = isinstance(module, nn.Network)
         sheaves = module.sheaves(*call) if is_model else [module.sheaf(*call)]

@@ -58,10 +58,13 @@ class ChainComplex:
         ``incidences[k]`` leads from rank k to rank k + 1.
     edge_weight : torch.Tensor of shape (n_edges,), or None
         A node weighs 1, and a cell above rank 1 as much as its lightest face.
+    direction : torch.Tensor of shape (n_edges,), or None
+        As `Complex.direction`.
     """
 
     incidences: Sequence[Incidence]
     edge_weight: Tensor | None = None
+    direction: Tensor | None = None
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -11,6 +11,8 @@ from .layers.connection import ConnectionLayer as ConnectionLayer
 from .layers.continuous import ContinuousDiffusionLayer as ContinuousDiffusionLayer
 from .layers.convolution import SheafConvLayer as SheafConvLayer
 from .layers.cooperative import CooperativeSheafLayer as CooperativeSheafLayer
+from .layers.copresheaf import CopresheafConv as CopresheafConv
+from .layers.copresheaf import CopresheafLayer as CopresheafLayer
 from .layers.diffusion import SheafDiffusionLayer as SheafDiffusionLayer
 from .layers.hsn import HSNLayer as HSNLayer
 from .layers.hypergraph import HypergraphSheafLayer as HypergraphSheafLayer
@@ -31,6 +33,7 @@ from .models.connection import ConnNSD as ConnNSD
 from .models.continuous import ContinuousNSD as ContinuousNSD
 from .models.controls import MLP as MLP
 from .models.cooperative import CooperativeSheafNetwork as CooperativeSheafNetwork
+from .models.copresheaf import CopresheafNetwork as CopresheafNetwork
 from .models.flow import FlowClassifier as FlowClassifier
 from .models.hsn import HSN as HSN
 from .models.hypergraph import HypergraphSheafNetwork as HypergraphSheafNetwork

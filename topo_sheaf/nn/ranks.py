@@ -9,7 +9,7 @@ from topo_sheaf.core.chain_complex import ChainComplex, averaging, read_incidenc
 from topo_sheaf.core.complex import Complex
 from topo_sheaf.core.graph import read_graph
 from topo_sheaf.core.incidence import Incidence
-from topo_sheaf.nn._inputs import check_domain, check_matrix, dense, graph_of, incidence_of
+from topo_sheaf.nn._inputs import check_domain, check_matrix, dense, incidence_of
 from topo_sheaf.nn.chunks import on_current_backend
 
 ByRank = Mapping[str, Tensor]
@@ -65,10 +65,19 @@ def checked_chain(
         for rank, x in xs.items():
             check_domain(incidences, rank, x, adjacencies=adjacencies)
         steps = [incidence_of(incidences, rank + 1, x.device) for rank in range(max_rank)]
-        weight = None if incidences.weight_array is None else graph_of(incidences, x).weight
+        weight, direction = _weights_of(incidences, x), incidences.direction
+        direction = None if direction is None else direction.to(x.device)
     else:
-        steps, weight = _read_matrices(xs, incidences, adjacencies, max_rank)
-    return ChainComplex([on_current_backend(step) for step in steps], weight)
+        (steps, weight), direction = _read_matrices(xs, incidences, adjacencies, max_rank), None
+    return ChainComplex([on_current_backend(step) for step in steps], weight, direction)
+
+
+def _weights_of(cx: Complex, x: Tensor) -> Tensor | None:
+    """Return the weights of the edges or hyperedges, in the precision of the features."""
+    if cx.weight_array is None:
+        return None
+    dtype = torch.promote_types(x.dtype, torch.float32)
+    return torch.tensor(cx.weight_array, dtype=dtype, device=x.device)
 
 
 def _read_matrices(

@@ -33,6 +33,7 @@ MODELS = {
     "polynomial": "topo_sheaf.nn:PolynomialNSD",
     "bundle": "topo_sheaf.nn:BundleNetwork",
     "cooperative": "topo_sheaf.nn:CooperativeSheafNetwork",
+    "copresheaf": "topo_sheaf.nn:CopresheafNetwork",
     "residual": "topo_sheaf.nn:ResidualNSD",
     "identity": "topo_sheaf.nn.models.controls:IdentityNSD",
     "mlp": "topo_sheaf.nn:MLP",
