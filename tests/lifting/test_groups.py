@@ -2,7 +2,9 @@
 
 import copy
 import pickle
+from collections import Counter
 
+import networkx as nx
 import numpy as np
 import pytest
 import torch
@@ -166,3 +168,66 @@ def test_toponetx_hypergraph_with_colours_and_repeats():
     assert hg.nodes == list("abcz")
     assert hg.cells(1) == [("a", "c"), ("b",), ("a", "b", "c")]
     assert hg.edge_weight.tolist() == [2, 1, 1]
+
+
+@pytest.mark.parametrize("hops", [1, 2, 10**9])
+def test_neighbourhoods_are_balls_and_equal_ones_are_weights(hops):
+    graph = nx.gnp_random_graph(25, 0.06, seed=0, directed=True)
+    hg = ts.lift(graph, x=torch.eye(25), hops=hops)
+    balls = Counter(tuple(sorted(nx.ego_graph(graph, v, hops, undirected=True))) for v in graph)
+    weights = [1] * hg.shape[1] if hg.edge_weight is None else hg.edge_weight.tolist()
+    assert dict(zip(hg.cells(1), weights, strict=True)) == balls
+    assert hg.direction is None
+    assert torch.equal(hg.x_0, torch.eye(25))
+
+
+def test_neighbourhoods_that_are_too_large_are_refused():
+    star = ts.lifting.from_edges([(0, leaf) for leaf in range(1, 100_000)], 100_000)
+    assert ts.lift(star, hops=1).shape == (100_000, 100_000)
+    with pytest.raises(ValueError, match="Lower hops"):
+        ts.lift(star, hops=2, max_cells=10**6)
+    with pytest.raises(ValueError, match="leave out max_rank"):
+        ts.lift(star, hops=1, max_ring=4)
+
+
+def test_clique_expansion_has_the_same_adjacency_and_nodes():
+    hg = hypergraph()
+    graph = ts.lifting.clique_expansion(hg)
+    assert torch.equal(graph.adjacency_matrix(0).to_dense(), hg.adjacency_matrix(0).to_dense())
+    assert (graph.shape, graph.x_1, graph.class_names) == ((6, 4), None, list("abc"))
+
+
+def test_simplices_that_blow_up_point_to_hyperedges():
+    with pytest.raises(ValueError, match="--hyperedges"):
+        ts.lifting.from_simplices([range(1000)], 1000, max_rank=2)
+
+
+@pytest.mark.parametrize("prefix", ["hyper", ""])
+def test_pyg_hypergraphs_and_their_batches(prefix):
+    pyg = pytest.importorskip("torch_geometric.data")
+    from torch_geometric.data.hypergraph_data import HyperGraphData
+
+    def as_data(hg):
+        incidence = hg.incidence(1)
+        index = torch.stack([incidence.faces, incidence.cells]).flip(1)
+        own = {"edge_index": index, "edge_attr": hg.x_1, "edge_weight": hg.edge_weight}
+        kind = pyg.Data if prefix else HyperGraphData
+        return kind(x=hg.x_0, **{prefix + name: value for name, value in own.items()})
+
+    # More hyperedges than nodes, whose numbers collide in a batch of plain Data.
+    data = {"x": torch.eye(2, 6), "edge_x": [1, 2, 3], "weight": [4, 5, 6]}
+    parts = [from_hyperedges([[0], [1], [0, 1]], 2, **data), hypergraph().replace(y=None)]
+    assert_same(ts.lift(as_data(parts[1]), weight=True), parts[1])
+    batch = ts.lift(pyg.Batch.from_data_list(list(map(as_data, parts))), weight=True)
+    assert_same(batch, disjoint_union(parts))
+    assert batch.part_sizes == (2, 6)
+    with pytest.raises(TypeError, match="is a hypergraph"):
+        ts.interop.Lift()(as_data(parts[0]))
+
+
+def test_pyg_hyperedges_without_members_drop_with_their_features():
+    pyg = pytest.importorskip("torch_geometric.data")
+    index = torch.tensor([[0, 1, 1], [0, 0, 2]])
+    data = pyg.Data(hyperedge_index=index, hyperedge_attr=torch.arange(3.0), num_nodes=4)
+    hg = ts.lift(data)
+    assert (hg.shape, hg.x_1.tolist()) == ((4, 2), [[0], [2]])

@@ -1,7 +1,7 @@
 """A complex: its cells, their incidences, and the data on its nodes and edges."""
 
 import copy
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import compress
 from typing import Any, Self
@@ -13,9 +13,9 @@ from torch import Tensor
 
 from topo_sheaf._checks import check_count
 from topo_sheaf.core.domains.cell_list import Integers
-from topo_sheaf.core.domains.cells import Cells
+from topo_sheaf.core.domains.cells import Boundary, Cells
 from topo_sheaf.core.domains.edge_features import EdgeColumns, as_edge_columns, mean_by_edge
-from topo_sheaf.core.domains.edge_lists import as_rows, directions
+from topo_sheaf.core.domains.edge_lists import Weights, as_rows, directions
 from topo_sheaf.core.domains.neighbourhoods import Neighbourhoods
 from topo_sheaf.core.domains.targets import as_targets
 from topo_sheaf.core.incidence import Incidence
@@ -161,14 +161,24 @@ class Complex(Neighbourhoods):
     def incidence(self, rank: int) -> Incidence:
         """Return which faces bound the cells of a rank. It is built once, and read-only."""
         check_count("rank", rank, least=0)
+        return self._incidence(rank, "incidence", rank - 1, lambda: self.structure.boundary(rank))
 
+    def containment(self, rank: int, to_rank: int) -> Incidence:
+        """Return the non-zeros of `containment_matrix`. They are built once, and read-only."""
+        check_count("rank", rank, least=0)
+        check_count("to_rank", to_rank, least=rank + 1)
+        return self._incidence(to_rank, rank, rank, lambda: self.structure.contained(rank, to_rank))
+
+    def _incidence(
+        self, rank: int, key: Hashable, face_rank: int, boundary: Callable[[], Boundary]
+    ) -> Incidence:
         def build() -> Incidence:
-            signs, faces, starts = self.structure.boundary(rank)
+            signs, faces, starts = boundary()
             cells = np.arange(len(starts) - 1, dtype=np.int64).repeat(np.diff(starts))
             f, c, s = (torch.from_numpy(array).to(self.device) for array in (faces, cells, signs))
-            return Incidence(f, c, s, (self.structure.count(rank - 1), self.structure.count(rank)))
+            return Incidence(f, c, s, (self.structure.count(face_rank), self.structure.count(rank)))
 
-        return (self._memos[rank] if rank <= self.max_rank else Memo())("incidence", build)
+        return (self._memos[rank] if rank <= self.max_rank else Memo())(key, build)
 
     def batch(self, rank: int) -> Tensor:
         """Return, for each cell of a rank, the number of the complex in a batch that it is from."""
@@ -266,6 +276,12 @@ class Complex(Neighbourhoods):
             result._labels, result.part_sizes = range(len(nodes)), (len(nodes),)
             result.part_ids = None
             result.__dict__ = result.__getstate__()
+        return result
+
+    def on_same_nodes(self, structure: Cells, weights: Weights | None) -> Self:
+        """Return other cells, with their weights, and with this complex's nodes and their data."""
+        result = self.skeleton(0).with_cells(structure)
+        result._weights = weights
         return result
 
     def replace(

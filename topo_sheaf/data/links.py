@@ -61,6 +61,8 @@ class LinkDataset(Dataset):
             raise ValueError(
                 "A LinkDataset predicts the edges themselves: for labels, make a Dataset."
             )
+        if not cx.is_oriented:
+            raise cx.structure.no_edges("Link prediction")
         if len(cx.part_sizes) > 1:
             raise ValueError(
                 f"Links are predicted in one graph, but this complex joins {len(cx.part_sizes):,}, "

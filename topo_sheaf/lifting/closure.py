@@ -1,13 +1,14 @@
 """The smallest simplicial complex that holds some simplices."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import chain, combinations, islice
 
 import numpy as np
 
 from topo_sheaf.core.domains.cell_list import Integers
 from topo_sheaf.core.domains.edge_lists import merge_keys
-from topo_sheaf.core.domains.limits import CHUNK, check_cells, count_faces
+from topo_sheaf.core.domains.limits import CHUNK, USE_HYPEREDGES, check_cells, count_faces
 from topo_sheaf.core.domains.simplices import Simplices
 
 
@@ -22,9 +23,10 @@ def closure(n_nodes: int, tables: Sequence[Integers], max_rank: int, max_cells: 
     tables : sequence of numpy.ndarray
         Simplices as rows of ascending nodes, a table for each size. They may repeat.
     """
+    check = partial(check_cells, max_rank=max_rank, max_cells=max_cells, advice=USE_HYPEREDGES)
     ranks = range(1, max_rank + 1)
     if n_nodes + sum(len(t) * count_faces(t.shape[1], ranks) for t in tables) > max_cells:
-        check_cells(least_cells(n_nodes, tables, max_rank), max_rank, max_cells)
+        check(least_cells(n_nodes, tables, max_rank))
     largest = max((table.shape[1] for table in tables), default=0)
     simplices = Simplices.of_nodes(n_nodes)
     for size in range(2, min(max_rank + 1, largest) + 1):
@@ -33,10 +35,10 @@ def closure(n_nodes: int, tables: Sequence[Integers], max_rank: int, max_cells: 
             found.append(simplices.encode(faces))
             # Merging whenever the keys have doubled bounds both the time and the memory.
             if sum(map(len, found)) > 2 * len(found[0]):
-                check_cells(sum(simplices.shape) + len(merge_keys(found)), max_rank, max_cells)
+                check(sum(simplices.shape) + len(merge_keys(found)))
         keys = merge_keys(found) if len(found) > 1 else found[0]
         simplices = Simplices([*simplices.keys, keys])
-        check_cells(sum(simplices.shape), max_rank, max_cells)
+        check(sum(simplices.shape))
     return simplices.skeleton(max_rank)
 
 

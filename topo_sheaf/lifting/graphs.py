@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
+from topo_sheaf._checks import check_count
 from topo_sheaf.core.complex import (
     Complex,
     with_direction,
@@ -23,6 +24,8 @@ from topo_sheaf.lifting import pyg_graphs
 from topo_sheaf.lifting.arrays import from_edges
 from topo_sheaf.lifting.cliques import clique_complex, is_filled
 from topo_sheaf.lifting.heterogeneous import from_hetero_data
+from topo_sheaf.lifting.neighbourhoods import neighbourhood_hypergraph
+from topo_sheaf.lifting.pyg_hypergraphs import from_hypergraph_data, is_hypergraph
 from topo_sheaf.lifting.rings import check_max_ring, with_rings
 
 
@@ -35,6 +38,7 @@ def lift(
     edge_x: Any = None,
     weight: Any = None,
     max_ring: int | None = None,
+    hops: int | None = None,
     max_cells: int = MAX_CELLS,
 ) -> Complex:
     """Lift a graph to its clique complex, or read a mesh or a TopoNetX complex as it is.
@@ -47,7 +51,8 @@ def lift(
     ----------
     graph : networkx graph, PyG Data, adjacency matrix, TopoNetX complex or Complex
         An adjacency matrix is SciPy's, NumPy's or torch's. A `Complex` is cut down to `max_rank`,
-        or lifted further if it is a graph or a clique complex. PyG data with a ``face`` is a mesh.
+        or lifted further if it is a graph or a clique complex. PyG data with a ``face`` is a mesh,
+        and with a ``hyperedge_index`` and no edges a hypergraph, as is a ``HyperGraphData``.
         The types of a ``HeteroData`` become columns of `x_0` and `x_1`.
     max_rank : int, optional
         The highest rank. By default 2 for a graph, and its own for a complex.
@@ -66,6 +71,9 @@ def lift(
         one number for each edge of the graph. Repeated edges add and two directions are averaged.
     max_ring : int, optional
         Make a cell complex instead, with a polygon on each chordless cycle of up to so many nodes.
+    hops : int, optional
+        Make a hypergraph instead, with a hyperedge of the nodes within so many hops of each node.
+        Data on the edges is left behind, and `max_cells` counts the members of all hyperedges.
     max_cells : int
         Refuse a complex that would have more cells, all ranks counted, before building it.
 
@@ -77,6 +85,17 @@ def lift(
     ((34, 78, 45), ['Mr. Hi', 'Officer'])
     """
     read, own_rank = _reader(graph)
+    if hops is not None:
+        check_count("hops", hops)
+        if max_rank not in (None, 1) or any(
+            given is not None and given is not False for given in (max_ring, weight, edge_x)
+        ):
+            raise ValueError(
+                "With hops, hyperedges replace the edges and all above them: leave out max_rank, "
+                "max_ring, weight and edge_x."
+            )
+        cx = lift(graph, 1, x=x, y=y, edge_x=False, max_cells=max_cells)
+        return neighbourhood_hypergraph(cx, hops, max_cells)
     if max_ring is not None:
         check_max_ring(max_ring, max_rank)
         max_rank = 1
@@ -100,6 +119,8 @@ def _reader(graph: Any) -> tuple[Callable[..., Complex], int]:
     if is_a("networkx", "Graph"):
         return _from_networkx, 2
     if is_a("torch_geometric.data", "Data"):
+        if is_hypergraph(graph):
+            return from_hypergraph_data, 1
         return _from_pyg, pyg_graphs.default_rank(graph)
     if is_a("torch_geometric.data", "HeteroData"):
         return from_hetero_data, 2
@@ -182,9 +203,7 @@ def _from_pyg(
         cx = pyg_graphs.with_own_edge_attributes(cx, data, own)
     else:
         cx = pyg_graphs.with_edge_attributes(cx, data, edge_x)
-    if y is None or (isinstance(y, str) and y == "y" and y in data):
-        return pyg_graphs.with_own_targets(cx, data.y)
-    return with_node_data(cx, None, pyg_graphs.attribute(data, "y", y))
+    return pyg_graphs.with_targets(cx, data, y)
 
 
 def _from_complex(

@@ -25,7 +25,7 @@ def on_nonorientable_surface(cx: Complex) -> Mask:
     from scipy.sparse.csgraph import connected_components
 
     result, count = np.zeros(cx.shape[0], bool), cx.structure.count(2)
-    if not count:
+    if not (count and cx.is_oriented):
         return result
     signs, edges, starts = cx.structure.boundary(2)
     cells = np.arange(count, dtype=np.int64).repeat(np.diff(starts))

@@ -162,6 +162,13 @@ def _columns(data: Any, name: str, n_edges: int) -> EdgeColumns:
     return EdgeColumns(one_hot, [f"{name}={each}" for each in types.tolist()])
 
 
+def with_targets(cx: Complex, data: Any, y: Any) -> Complex:
+    """Give a complex targets that are given as values or by name. None stands for ``data.y``."""
+    if y is None or (isinstance(y, str) and y == "y" and y in data):
+        return with_own_targets(cx, data.y)
+    return with_node_data(cx, None, attribute(data, "y", y))
+
+
 def with_own_targets(cx: Complex, y: Any) -> Complex:
     """Give a complex a PyG graph's own targets, if they are the nodes' and not the graph's."""
     if y is None or np.shape(y)[:1] != cx.shape[:1]:

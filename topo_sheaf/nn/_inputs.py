@@ -103,6 +103,8 @@ def incidence_of(cx: Complex, rank: int, device: torch.device) -> Incidence:
 @eager
 def graph_of(cx: Complex, x: Tensor) -> Graph:
     """Return the graph of a complex, on the device of the features and in their precision."""
+    if not cx.is_oriented:
+        raise cx.structure.no_edges("This model")
     graph: Graph = Graph.of(incidence_of(cx, 1, x.device))  # type: ignore[assignment]
     if (weights := cx.weight_array) is None:
         return graph

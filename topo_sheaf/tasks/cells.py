@@ -42,6 +42,8 @@ class Cells(Examples):
 
     def keys(self) -> Tensor:
         keys = self.nodes.keys().numpy()
+        if not self.complex.is_oriented:  # A group need not have faces one rank down.
+            return torch.from_numpy(self.complex.structure.cell_list(self.rank).sum(keys))
         for rank in range(1, self.rank + 1):
             incidence, sums = self.complex.incidence(rank), np.zeros(self.complex.shape[rank], "i8")
             np.add.at(sums, incidence.cells.cpu().numpy(), keys[incidence.faces.cpu().numpy()])

@@ -53,6 +53,8 @@ class Examples(ABC):
         if not rank:
             return self.complex.nodes, node_id
         cells = self.complex.cells(rank)
+        if not self.complex.is_oriented:  # A column for each member could fill the memory.
+            return cells, "members"
         corners = range(1, max(map(len, cells), default=rank + 1) + 1)
         is_edge = rank == 1 and len(corners) == 2
         return cells, ("source", "target") if is_edge else tuple(f"node_{k}" for k in corners)

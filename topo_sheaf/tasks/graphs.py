@@ -53,14 +53,16 @@ class Graphs(Examples):
         }
         rows = zip(cx.batch(rank).tolist(), cells if rank else zip(cells), strict=True)
         ids = [(graphs[at], *map(own.__getitem__, cell)) for at, cell in rows]
+        if rank and isinstance(names, str):  # All members of a group share one column.
+            ids = [(graph, tuple(members)) for graph, *members in ids]
         return ids, ("graph", *([names] if isinstance(names, str) else names))
 
     def keys(self) -> Tensor:
         cx, keys = self.complex.to("cpu"), hash_ids(self.ids).copy()
-        nodes, owners, edges = hash_rows(self.features), cx.batch(0).numpy(), cx.edges.numpy()
-        np.add.at(keys, owners, nodes)
-        low, high = (edges - self._parts.offsets[owners[edges], 0]).T + 1
-        np.add.at(keys, owners[edges[:, 0]], low * high * (low + high))
+        owners, edges = cx.batch(0).numpy(), cx.structure.cell_list(1)
+        np.add.at(keys, owners, hash_rows(self.features))
+        places = np.arange(len(owners)) - self._parts.offsets[owners, 0] + 1
+        np.add.at(keys, cx.batch(1).numpy(), edges.sum(places) * edges.sum(places**2))
         return torch.from_numpy(keys)
 
     def normalized(self, norm: str) -> Self:
@@ -120,6 +122,6 @@ def shape_features(cx: Complex) -> Tensor:
     The last comes from the cohomology of a sheaf: see `on_nonorientable_surface`. No number of
     layers could find it, since orientability cannot be seen from any neighbourhood of fixed size.
     """
-    degrees = np.bincount(cx.structure.graph.table(1).ravel(), minlength=cx.shape[0])
+    degrees = np.bincount(cx.structure.cell_list(1).corners, minlength=cx.shape[0])
     columns = np.ones(cx.shape[0]), np.log1p(degrees), on_nonorientable_surface(cx)
     return torch.tensor(np.column_stack(columns), dtype=torch.get_default_dtype())

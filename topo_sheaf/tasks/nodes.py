@@ -10,6 +10,7 @@ from torch import Tensor
 from topo_sheaf._checks import check_option
 from topo_sheaf.core.complex import Complex
 from topo_sheaf.tasks.examples import Examples, Sampler
+from topo_sheaf.tasks.group_sampling import GroupSampler
 from topo_sheaf.tasks.keys import hash_ids, hash_rows
 from topo_sheaf.tasks.sampling import NeighbourSampler
 
@@ -50,7 +51,7 @@ class Nodes(Examples):
 
     def sampler(self, neighbours: Sequence[int], max_rank: int) -> Sampler:
         cx = self.complex if max_rank >= self.complex.max_rank else self.complex.skeleton(max_rank)
-        sampler = NeighbourSampler(cx, neighbours)
+        sampler = (NeighbourSampler if cx.is_oriented else GroupSampler)(cx, neighbours)
 
         def sample(rows: np.ndarray, rng: np.random.Generator) -> tuple[Examples, Tensor]:
             part, rows_in_part = sampler.sample(rows, rng)

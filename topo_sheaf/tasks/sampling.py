@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from topo_sheaf.core.complex import Complex
 from topo_sheaf.core.domains.cell_list import Integers
-from topo_sheaf.core.domains.edge_lists import distinct
+from topo_sheaf.core.domains.cells import Cells
+from topo_sheaf.core.domains.edge_lists import Weights, distinct
 from topo_sheaf.core.domains.simplices import Simplices
 from topo_sheaf.linalg.sparse import coo_matrix
 
@@ -38,6 +38,43 @@ def _take_rows(x: Tensor, rows: Tensor) -> Tensor:
     indices = torch.from_numpy(np.stack([owners, columns[slots]]))
     values = x.values()[torch.from_numpy(slots)]
     return coo_matrix(indices, values, (len(rows), x.shape[1]), coalesced=True)
+
+
+class Lists:
+    """Lists of numbers, one after another in `entries`, from which a few entries are drawn."""
+
+    def __init__(self, entries: Integers, sizes: Integers) -> None:
+        self.entries, self.sizes, self.starts = entries, sizes, sizes.cumsum() - sizes
+
+    def draw(
+        self, lists: Integers, most: int, rng: np.random.Generator
+    ) -> tuple[Integers, Integers, Weights]:
+        """Draw up to `most` entries from each of some lists.
+
+        For each draw, return the place of its list in `lists`, the entry, and how many entries of
+        that list it stands for.
+        """
+        counts = np.minimum(self.sizes[lists], most)
+        owners, turns = _count_off(counts)
+        sizes, counts = self.sizes[lists][owners], counts[owners]
+        # Even strides from a random start: distinct entries, at no more cost for a long list.
+        first = rng.integers(np.maximum(self.sizes[lists], 1))[owners]
+        places = self.starts[lists][owners] + (first + turns * sizes) // counts
+        return owners, self.entries[places], sizes / counts
+
+
+def with_data(
+    whole: Complex, structure: Cells, nodes: Integers, edges: Integers, factors: Weights
+) -> Complex:
+    """Give a sample the data of its `nodes` and `edges`, with their weights times `factors`."""
+    weights = factors if whole.weight_array is None else factors * whole.weight_array[edges]
+    part = Complex(structure, nodes, weights)  # type: ignore[arg-type]
+    part.x_0 = None if whole.x_0 is None else _take_rows(whole.x_0, torch.from_numpy(nodes))
+    part.x_1, part.direction = (
+        None if data is None else data[torch.from_numpy(edges)]
+        for data in (whole.x_1, whole.direction)
+    )
+    return part
 
 
 class NeighbourSampler:
@@ -72,9 +109,8 @@ class NeighbourSampler:
             )
         self.cx, self.neighbours = cx.to("cpu"), neighbours
         self.ends = self.cx.edges.numpy().ravel()
-        self.degrees = np.bincount(self.ends, minlength=cx.shape[0])
-        self.starts = self.degrees.cumsum() - self.degrees
-        self.slots = self.ends.argsort(kind="stable")
+        degrees = np.bincount(self.ends, minlength=cx.shape[0])
+        self.slots = Lists(self.ends.argsort(kind="stable"), degrees)
         self._marks = np.full(cx.shape[0], _UNSEEN)  # Scratch, wiped node by node after each use.
 
     def sample(self, seeds: Integers, rng: np.random.Generator) -> tuple[Complex, Tensor]:
@@ -83,35 +119,20 @@ class NeighbourSampler:
         self._marks[nodes] = np.arange(len(nodes))
         structure, rows = self._cells(len(nodes), edges), self._marks[seeds]
         self._marks[nodes] = _UNSEEN
-        whole = self.cx.weight_array
-        weights = factors if whole is None else factors * whole[edges]
-        part = Complex(structure, nodes, weights)  # type: ignore[arg-type]
-        if self.cx.x_1 is not None:
-            part = part.replace(x_1=self.cx.x_1[torch.from_numpy(edges)])
-        if self.cx.direction is not None:
-            part.direction = self.cx.direction[torch.from_numpy(edges)]
-        if self.cx.x_0 is not None:
-            part = part.replace(x_0=_take_rows(self.cx.x_0, torch.from_numpy(nodes)))
-        return part, torch.from_numpy(rows)
+        return with_data(self.cx, structure, nodes, edges, factors), torch.from_numpy(rows)
 
     def _walk(
         self, seeds: Integers, rng: np.random.Generator
-    ) -> tuple[Integers, Integers, NDArray[np.float64]]:
+    ) -> tuple[Integers, Integers, Weights]:
         """Return the nodes and the edges that are reached, in order, and each edge's factor."""
         reached, taken, factors = [seeds], [], []
         self._marks[seeds] = 0
         for hop, most in enumerate(self.neighbours):
-            nodes = reached[-1]
-            counts = np.minimum(self.degrees[nodes], most)
-            owners, turns = _count_off(counts)
-            degrees, counts = self.degrees[nodes][owners], counts[owners]
-            # Even strides from a random start: distinct edges, at no more cost for a hub.
-            first = rng.integers(np.maximum(self.degrees[nodes], 1))[owners]
-            slots = self.slots[self.starts[nodes][owners] + (first + turns * degrees) // counts]
+            _, slots, shares = self.slots.draw(reached[-1], most, rng)
             others = self.ends[slots ^ 1]
             hops = self._marks[others]
             taken.append(slots[hops >= hop] // 2)
-            factors.append((degrees / counts / (1 + (hops == hop)))[hops >= hop])
+            factors.append((shares / (1 + (hops == hop)))[hops >= hop])
             reached.append(distinct(others[hops == _UNSEEN]))
             self._marks[reached[-1]] = hop + 1
         edges, merged = np.unique(np.concatenate(taken), return_inverse=True)

@@ -96,6 +96,7 @@ class Config(FitConfig):
     max_ring: Annotated[int | None, "Make rings of up to this many nodes the cells of rank 2."] = (
         None
     )
+    hops: Annotated[int | None, "Make a hypergraph of the neighbourhoods of this radius."] = None
     folds: Annotated[int | None, "Cross-validate on this many folds, in place of the splits."] = (
         None
     )
@@ -145,8 +146,11 @@ class Config(FitConfig):
         for name in ("max_ring", "folds"):
             if getattr(self, name) is not None:
                 check_count(name, getattr(self, name), least=3)
-        if self.splits is not None:
-            check_count("splits", self.splits)
+        if self.hops is not None and self.max_ring is not None:
+            raise ValueError("hops makes a hypergraph, and max_ring a cell complex: give one.")
+        for name in ("splits", "hops"):
+            if getattr(self, name) is not None:
+                check_count(name, getattr(self, name))
         for name in vars(self).keys() & {"hidden_channels", "n_layers", "stalk_dim"}:
             check_count(name, vars(self)[name])  # These are used before a model is built.
 

@@ -17,6 +17,7 @@ from topo_sheaf.data.catalog import dataset_names
 from topo_sheaf.data.conversion import OBJECTIVE, as_dataset, with_logged_rings
 from topo_sheaf.data.dataset import Dataset
 from topo_sheaf.data.files import Files
+from topo_sheaf.lifting import lift
 from topo_sheaf.tasks.splits import kfold_splits
 from topo_sheaf.training import distributed
 from topo_sheaf.training.config import Config
@@ -169,6 +170,14 @@ def _loaded(data: Any, config: Config, objective: Mapping[str, Any]) -> Dataset:
         if read is not None:
             read.n_higher_cells = list(cx.shape[2:])
         dataset = replace(dataset, complex=cx, read=read)
+    if config.hops is not None:
+        if dataset.task.examples.kind not in ("node", "graph"):
+            raise ValueError(
+                f"hops replaces the edges of {dataset.name} by hyperedges, so it serves only "
+                "predictions for nodes or whole graphs: leave it out."
+            )
+        if dataset.complex.is_oriented:
+            dataset = replace(dataset, complex=lift(dataset.complex, hops=config.hops))
     return dataset if config.folds is None else _in_folds(dataset, config.folds)
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import psutil
 import torch
 
+from topo_sheaf.core.domains.limits import USE_HYPEREDGES
 from topo_sheaf.tasks.task import Task
 from topo_sheaf.training.config import Config
 from topo_sheaf.training.models import active_settings, build_for
@@ -49,6 +50,7 @@ def check_memory(task: Task, config: Config, jobs: int = 1, n_models: int = 0) -
     needed = numbers * torch.get_default_dtype().itemsize + jobs * n_modules * _MODULE_BYTES
     given = {name: size for name, size in active_settings(config).items() if name in MAX_SIZES}
     cells = f"{' + '.join(f'{count:,}' for count in shape)} cells"
+    advice = f" {USE_HYPEREDGES}" if task.examples.complex.is_simplicial and any(shape[2:]) else ""
     if needed > (limit := memory_limit()):
         sizes = ", ".join(f"{name}={size:,}" for name, size in given.items())
         remedy = "Make the model smaller"
@@ -59,7 +61,7 @@ def check_memory(task: Task, config: Config, jobs: int = 1, n_models: int = 0) -
         raise MemoryError(
             f"Training a model of {n_weights:,} weights ({sizes}) on {cells} needs at least "
             f"{needed / 1e9:,.1f} GB of memory, but there are {limit / 1e9:,.1f} GB. {remedy}, or "
-            "use --batch-size or --chunk-size if the graph is large."
+            f"use --batch-size or --chunk-size if the graph is large.{advice}"
         )
     for name, size in given.items():
         if size > MAX_SIZES[name]:
@@ -69,7 +71,9 @@ def check_memory(task: Task, config: Config, jobs: int = 1, n_models: int = 0) -
                 "a smaller one, or build it yourself and train it with topo_sheaf.fit."
             )
     if needed > LARGE:
-        log.warning(f"Training on {cells} will need at least {needed / 1e9:,.1f} GB of memory.")
+        log.warning(
+            f"Training on {cells} will need at least {needed / 1e9:,.1f} GB of memory.{advice}"
+        )
 
 
 def _model_size(task: Task, config: Config) -> tuple[int, int, int]:

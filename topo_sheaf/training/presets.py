@@ -65,6 +65,8 @@ def preset_for(
 ) -> Config:
     """Return the preset of `dataset`, over the defaults for the kind of task that `loaded` is."""
     overrides = dict(given)
+    if overrides.get("hops") is not None and "layers" not in overrides:
+        overrides.setdefault("model", "hypergraph")
     if "layers" in overrides:
         overrides.setdefault("model", STACK_MODEL)
     if isinstance(dataset, Files) and dataset.flows is not None:

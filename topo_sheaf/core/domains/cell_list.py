@@ -86,6 +86,10 @@ class CellList(NamedTuple):
         """Tell for each cell whether a mask holds at all its corners."""
         return np.logical_and.reduceat(at_corners, self.starts)
 
+    def sum(self, at_nodes: Integers) -> Integers:
+        """Add up, for each cell, a value at each of its nodes."""
+        return np.add.reduceat(at_nodes[self.corners], self.starts)
+
     def where_all(self, at_corners: Mask) -> "CellList":
         """Return the cells at all of whose corners a mask holds."""
         return self.where(self.all(at_corners))

@@ -25,6 +25,11 @@ class Boundary(NamedTuple):
     faces: Integers
     starts: Integers
 
+    @classmethod
+    def unsigned(cls, faces: Integers, counts: Integers) -> "Boundary":
+        """List faces whose signs are all +1, given how many each cell has."""
+        return cls(np.ones(len(faces), np.int8), faces, np.append(0, counts.cumsum(dtype=np.int64)))
+
 
 class Cells(ABC):
     """The cells of a domain on the nodes 0, ..., n - 1, without labels or data. They never change.
@@ -73,11 +78,11 @@ class Cells(ABC):
         """Return the error for something that `needs` two-ended edges, which this kind lacks."""
         return ValueError(
             f"{needs} needs edges with two ends, but the cells of a {cls.name} domain are groups "
-            "of any size. Use what is made for groups, such as the model 'hypergraph', or make a "
-            "graph with topo_sheaf.lifting.clique_expansion(cx)."
+            "of any size. Make a graph of it with topo_sheaf.lifting.clique_expansion(cx), or use "
+            "what is made for groups, such as the model 'hypergraph' on nodes."
         )
 
-    def contained(self, rank: int, within: int) -> CellList:
+    def contained(self, rank: int, within: int) -> Boundary:
         """List, for each cell of the rank `within`, the cells of `rank` whose nodes it all has."""
         from scipy.sparse import csc_array
 
@@ -88,12 +93,12 @@ class Cells(ABC):
 
         inner, outer = self.cell_list(rank), self.cell_list(within)
         if rank == 0 and not self.is_oriented:
-            return outer
+            return Boundary.unsigned(*outer)
         shared = (members(outer).T @ members(inner)).tocsr()
         shared.data[shared.data < inner.sizes[shared.indices]] = 0
         shared.eliminate_zeros()
         shared.sort_indices()
-        return CellList(shared.indices.astype(np.int64), np.diff(shared.indptr).astype(np.int64))
+        return Boundary.unsigned(shared.indices.astype(np.int64), np.diff(shared.indptr))
 
     @abstractmethod
     def boundary(self, rank: int) -> Boundary:

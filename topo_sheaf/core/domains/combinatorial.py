@@ -4,6 +4,8 @@ from collections.abc import Hashable, Sequence
 from itertools import combinations
 from typing import Any, Self
 
+import numpy as np
+
 from topo_sheaf.core.domains.attributes import LabelledNodes, edge_weights
 from topo_sheaf.core.domains.cells import Cell
 from topo_sheaf.core.domains.edge_lists import Weights, as_weights
@@ -19,11 +21,11 @@ class RankedGroups(Groups):
         """Raise if a cell lies within one of a lower rank, or has the same nodes."""
         ranks = [rank for rank, count in enumerate(self.shape) if count]
         for low, high in combinations(ranks, 2):
-            inside = self.contained(high, low)
-            if len(inside.corners):
+            _, inside, starts = self.contained(high, low)
+            if len(inside):
                 inner, outer = (
                     tuple(labels[node] for node in self.cell_list(rank).lists()[row])
-                    for rank, row in ((high, inside.corners[0]), (low, inside.owners[0]))
+                    for rank, row in ((high, inside[0]), (low, np.diff(starts).nonzero()[0][0]))
                 )
                 raise ValueError(
                     f"The cell {inner} of rank {high} lies within the cell {outer} of rank {low}, "

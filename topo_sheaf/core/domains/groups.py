@@ -48,11 +48,8 @@ class Groups(Cells):
     def boundary(self, rank: int) -> Boundary:
         """Return the cells of the rank below that each cell contains."""
         if rank == 0:
-            faces = CellList(np.empty(0, np.int64), np.zeros(self.shape[0], np.int64))
-        else:
-            faces = self.contained(rank - 1, rank)
-        starts = np.append(faces.starts, len(faces.corners))
-        return Boundary(np.ones(len(faces.corners), np.int8), faces.corners, starts)
+            return Boundary.unsigned(np.empty(0, np.int64), np.zeros(self.shape[0], np.int64))
+        return self.contained(rank - 1, rank)
 
     def locate(self, nodes: Sequence[int]) -> tuple[int, int] | None:
         """Return the rank and the row of a cell. One node is the node, and not a group of one."""

@@ -8,6 +8,12 @@ MAX_CELLS = 30_000_000
 MAX_ENTRIES = 100_000_000
 MAX_RANK = 1000
 
+#: For refusals of simplices that have too many faces.
+USE_HYPEREDGES = (
+    "If the simplices stand for large groups, keep those whole with --hyperedges, or with "
+    "from_hyperedges in Python."
+)
+
 #: Roughly how many numbers one step of a search holds at a time.
 CHUNK = 1 << 19
 
@@ -23,14 +29,14 @@ def check_limits(max_rank: int, max_cells: int) -> None:
         )
 
 
-def check_cells(n_cells: int, max_rank: int, max_cells: int) -> None:
+def check_cells(n_cells: int, max_rank: int, max_cells: int, advice: str = "") -> None:
     """Raise if a complex that has at least `n_cells` cells is past the limit."""
     if n_cells > max_cells:
         count = f"{n_cells:,}" if n_cells < 10**18 else f"10^{(n_cells.bit_length() - 1) * 3 // 10}"
         raise ValueError(
             f"Up to rank {max_rank} this complex has at least {count} cells, more than "
             f"max_cells={max_cells:,}. Lower max_rank. If you have the memory, you can also lift "
-            "it in Python and raise max_cells."
+            f"it in Python and raise max_cells. {advice}".rstrip()
         )
 
 

@@ -58,12 +58,9 @@ class Neighbourhoods:
 
         check_count("rank", rank, least=0)
         check_count("to_rank", to_rank, least=rank + 1)
-        inner, shape = (
-            self.structure.contained(rank, to_rank),
-            map(self.structure.count, (rank, to_rank)),
-        )
-        entries = np.ones(len(inner.corners), np.int8), (inner.corners, inner.owners)
-        return self._to_torch(csc_array(entries, shape=tuple(shape)), False, dtype)
+        shape = self.structure.count(rank), self.structure.count(to_rank)
+        matrix = csc_array(tuple(self.structure.contained(rank, to_rank)), shape=shape)
+        return self._to_torch(matrix, False, dtype)
 
     def adjacency_matrix(
         self,

@@ -10,6 +10,7 @@ from topo_sheaf.interop.pyg.complex_data import ComplexData
 from topo_sheaf.interop.pyg.edges import both_directions
 from topo_sheaf.interop.pyg.stored_cells import Recipe, Source
 from topo_sheaf.lifting.pyg_graphs import attribute, is_mesh, read_cells
+from topo_sheaf.lifting.pyg_hypergraphs import is_hypergraph
 from topo_sheaf.lifting.rings import check_max_ring, with_rings
 
 
@@ -58,6 +59,11 @@ class Lift(BaseTransform):
             raise TypeError(
                 f"Lift takes a PyG Data, but got a {type(data).__name__}. Use to_homogeneous() on "
                 "a HeteroData, and ComplexData.from_complex on a Complex."
+            )
+        if is_hypergraph(data):
+            raise TypeError(
+                f"Lift takes graphs and meshes, but {data} is a hypergraph. It needs no transform: "
+                "call topo_sheaf.lift on it or on a batch."
             )
         if isinstance(data, Batch):
             return Batch.from_data_list([self(graph) for graph in data.to_data_list()])

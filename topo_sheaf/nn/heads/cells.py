@@ -54,8 +54,12 @@ class CellHead(nn.Module):
         """Return the mean, the variance and any features of each cell's own."""
         x_0 = at_least_float32(features[key(0)])
         mean, squares = x_0, x_0.square()
-        for rank in range(1, self.rank + 1):
-            average = averaging(incidence_of(cx, rank, x_0.device), x_0.dtype)
+        if cx.is_oriented or self.rank == 1:
+            steps = [incidence_of(cx, rank, x_0.device) for rank in range(1, self.rank + 1)]
+        else:  # A group need not have faces one rank down.
+            steps = [cx.to(x_0.device).containment(0, self.rank)]
+        for incidence in steps:
+            average = averaging(incidence, x_0.dtype)
             mean, squares = average @ mean, average @ squares
         blocks = [mean, squares.addcmul(mean, mean, value=-1)]
         blocks += [features[key(self.rank)]] if self.own_features else []

@@ -38,8 +38,10 @@ class Hashes:
 
     @cached_property
     def edges(self) -> np.ndarray:
-        """A hash of the two ids of each edge, in either order."""
+        """A hash of the ids of each edge's or hyperedge's nodes, in any order."""
         cx = self.examples.complex
+        if not cx.is_oriented:
+            return cx.structure.cell_list(1).sum(hash_ids(cx.nodes))
         first, second = hash_ids(cx.nodes)[cx.edges.cpu().numpy()].T
         return first * second + first + second
 

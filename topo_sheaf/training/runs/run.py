@@ -179,7 +179,10 @@ class Run:
         cx = source.complex if isinstance(source, Dataset) else source
         if self.config.max_ring and self.config.max_ring != cx.max_ring:
             cx = with_logged_rings(cx, self.config.max_ring)
-            source = replace(source, complex=cx) if isinstance(source, Dataset) else cx
+        if self.config.hops is not None and cx.is_oriented:
+            cx = lift(cx, hops=self.config.hops)
+        if isinstance(source, Dataset) and cx is not source.complex:
+            source = replace(source, complex=cx)
         own = source.task.examples if isinstance(source, Dataset) else None
         if own is not None:
             check_suits(self.config.model, own, "The data")

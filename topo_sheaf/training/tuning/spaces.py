@@ -29,6 +29,7 @@ _NOT_SEARCHED = (
     "task",
     "max_rank",
     "max_ring",
+    "hops",
     "folds",
     "splits",
     "control",
