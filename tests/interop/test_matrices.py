@@ -84,7 +84,7 @@ def test_matrices_go_with_their_complex_without_waiting_for_the_collector():
     )
     gc.disable()
     try:
-        matrices = weakref.ref(stack.run(torch.randn(9, 4), cx)[2])
+        matrices = weakref.ref(stack.run(torch.randn(9, 4), cx)[2].memo)
         assert matrices() is not None
         del cx
         assert matrices() is None

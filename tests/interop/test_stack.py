@@ -13,6 +13,7 @@ from torch_geometric.data import Batch
 from torch_geometric.nn import GCNConv, GraphNorm
 
 import topo_sheaf as ts
+from tests.interop.by_hand import UNUSED
 from tests.interop.complexes import EDGES, STACKABLE, Dense, mean, mixed_complex
 from topo_sheaf.cli import main
 from topo_sheaf.interop import (
@@ -76,18 +77,19 @@ def test_output_is_handed_over_between_layers_that_share_no_rank():
 
 @pytest.mark.parametrize("name", STACKABLE)
 def test_a_model_reaches_every_weight_and_ignores_numbering(name, device):
-    model = MixedNetwork(3, 8, 2, ["sheaf", name]).to(device)
+    model = MixedNetwork(3, 8, 2, ["sheaf", name]).to(device).eval()
     x_0, number = torch.randn(9, 3, device=device), torch.randperm(9)
     logits = model(x_0, mixed_complex())
     renumbered = from_edges(number[torch.tensor(EDGES)], 9, 2)
     assert_close(model(x_0[number.argsort()], renumbered)[number], logits, atol=1e-5, rtol=1e-4)
     logits.square().sum().backward()
-    assert all(p.grad.isfinite().all() and p.grad.any() for p in model.parameters())
+    used = [p for key, p in model.named_parameters() if not key.endswith(UNUSED)]
+    assert all(p.grad.isfinite().all() and p.grad.any() for p in used)
 
 
 @pytest.mark.parametrize("name", STACKABLE)
 def test_missing_ranks_are_empty(name):
-    model = MixedNetwork(3, 4, 2, [name])
+    model = MixedNetwork(3, 4, 2, [name]).eval()  # Batch normalisation cannot train on one edge.
     for cx in (from_edges([], 3, 0), from_edges([(0, 1)], 3, 1), from_edges([(0, 1)], 3, 2)):
         model(torch.randn(3, 3), cx).sum().backward()
         assert all(p.grad is None or p.grad.isfinite().all() for p in model.parameters())
@@ -153,7 +155,7 @@ def test_free_maps_are_penalised_through_the_model():
 
 
 def test_copies_reloads_resets_and_precision():
-    model, cx, x_0 = MixedNetwork(3, 4, 2, STACKABLE), mixed_complex(), torch.randn(9, 3)
+    model, cx, x_0 = MixedNetwork(3, 4, 2, STACKABLE).eval(), mixed_complex(), torch.randn(9, 3)
     expected = model(x_0, cx)
     for twin in (copy.deepcopy(model), pickle.loads(pickle.dumps(model))):
         assert_close(twin(x_0, cx), expected)
@@ -162,7 +164,9 @@ def test_copies_reloads_resets_and_precision():
         assert not all(map(torch.equal, old.parameters(), new.parameters()))
     twin.load_state_dict(model.state_dict())
     assert_close(twin(x_0, cx), expected)
-    model = MixedNetwork(3, 4, 2, [n for n in STACKABLE if n not in ("scnn", "sccnn")])
+    model = MixedNetwork(
+        3, 4, 2, [n for n in STACKABLE if n not in ("scnn", "sccnn", "hmc")]
+    ).eval()
     expected = model(x_0, cx)
     assert_close(model.double()(x_0.double(), cx).float(), expected, atol=1e-3, rtol=1e-3)
 

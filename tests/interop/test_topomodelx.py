@@ -1,10 +1,10 @@
 import copy
-import pkgutil
 import sys
+from pathlib import Path
 
 import networkx as nx
 import pytest
-import topomodelx.nn.simplicial as package
+import topomodelx.nn
 import torch
 from topomodelx.nn.simplicial.dist2cycle_layer import Dist2CycleLayer
 from topomodelx.nn.simplicial.hsn_layer import HSNLayer as UpstreamHSN
@@ -15,93 +15,39 @@ from topomodelx.nn.simplicial.scone_layer import SCoNeLayer
 from torch.testing import assert_close
 
 import topo_sheaf as ts
-from tests.interop.complexes import Dense, cell_complex, mixed_complex
+from tests.interop.by_hand import (
+    ON_CELLS,
+    ON_HYPERGRAPHS,
+    ON_SIMPLICES,
+    hsn,
+    sccnn,
+    train_beside_by_hand,
+)
+from tests.interop.complexes import REFUSED, cell_complex, mixed_complex
 from topo_sheaf.interop import Stack
 from topo_sheaf.interop.topomodelx import LAYERS
 
 
-def ranked(items, start=0):
-    return {f"rank_{rank}": item for rank, item in enumerate(items, start)}
-
-
-def sccn(layer, x, m):
-    return layer(ranked(x), ranked([m.n[1], m.n[2]], 1), ranked(m.hodge.values())).values()
-
-
-def scconv(layer, x, m):
-    incidences = m.n[1].T, m.n[1], m.n[2].T, m.n[2]
-    return layer(*x, *incidences, m.up[0], m.up[1], m.down[1], m.down[2])
-
-
-def san(layer, x, m):
-    projector = (torch.eye(len(x[1])) - m.hodge[1] / 2).matrix_power(5)
-    return x[0], layer(x[1], m.up[1].to_sparse(), m.down[1].to_sparse(), projector)
-
-
-def sccnn(layer, x, m):
-    top = [m.hodge[2]] if layer.sc_order == 2 else [m.down[2], m.up[2]]
-    return layer(x, [m.hodge[0], m.down[1], m.up[1], *top], [m.n[1], m.n[2]])
-
-
-def hsn(layer, x, m):
-    return [layer(x[0], m.n[1].abs(), m.adjacency)]
-
-
-BY_HAND = {
-    "topomodelx_hsn": hsn,
-    "sccn": sccn,
-    "scn2": lambda layer, x, m: layer(*x, *m.hodge.values()),
-    "scconv": scconv,
-    "scone": lambda layer, x, m: (x[0], layer(x[1], m.n[1], m.n[2])),
-    "san": san,
-    "scnn": lambda layer, x, m: (x[0], layer(x[1], m.down[1], m.up[1])),
-    "sccnn": sccnn,
-    "sca_cmps": lambda layer, x, m: layer(list(x), [*m.down.values()], [m.n[1].T, m.n[2].T]),
-}
-
-
-def test_every_simplicial_layer_of_topomodelx_is_known():
-    modules = {m.name for m in pkgutil.iter_modules(package.__path__) if m.name.endswith("_layer")}
+def test_every_layer_of_topomodelx_is_known_and_called_by_hand():
+    files = Path(topomodelx.nn.__file__).parent.glob("*/*_layer.py")
     known = {each.path.partition(":")[0] for each in LAYERS.values()}
-    assert known == {f"simplicial.{name}" for name in modules}
-    assert set(BY_HAND) == set(LAYERS) - {"dist2cycle"}
+    assert known == {f"{file.parent.name}.{file.stem}" for file in files}
+    assert {*ON_SIMPLICES, *ON_CELLS, *ON_HYPERGRAPHS} == set(LAYERS) - REFUSED
 
 
-def train_beside_by_hand(stack, call, cx):
-    """Train a stack and a copy that is called by hand, and check that they stay the same."""
-    sheaf, layer = twin = copy.deepcopy(stack.layers)
-    x_0, matrices = torch.randn(cx.shape[0], 4), Dense(cx, stack.signed)
-    incidence_1 = cx.incidence_matrix(1)
-    optimizer = torch.optim.SGD([*stack.parameters(), *twin.parameters()], lr=0.01)
-    losses = []
-    for _ in range(5):
-        got = stack({"rank_0": x_0}, cx)
-        expected = ranked(call(layer, matrices.lifted(sheaf(x_0, incidence_1)), matrices))
-        assert_close(got, expected, atol=1e-4, rtol=1e-4)
-        loss, again = (sum((x - 1).square().mean() for x in y.values()) for y in (got, expected))
-        optimizer.zero_grad()
-        (loss + again).backward()
-        for ours, theirs in zip(stack.parameters(), twin.parameters(), strict=True):
-            assert_close(ours.grad, theirs.grad, atol=1e-4, rtol=1e-3)
-            assert ours.grad is not None
-        optimizer.step()
-        losses.append(loss.item())
-    assert losses[-1] < losses[0]
-
-
-@pytest.mark.parametrize("name", BY_HAND)
+@pytest.mark.parametrize("name", ON_SIMPLICES)
 @pytest.mark.parametrize(
     ("make", "signed"), [(mixed_complex, False), (mixed_complex, True), (cell_complex, False)]
 )
 def test_a_trained_stack_equals_calling_by_hand(name, make, signed):
-    train_beside_by_hand(Stack(["sheaf", name], 4, signed=signed), BY_HAND[name], make())
+    train_beside_by_hand(Stack(["sheaf", name], 4, signed=signed), ON_SIMPLICES[name], make())
 
 
 def test_options_that_change_the_call_are_followed():
     third_order = SCCNNLayer((4,) * 3, (4,) * 3, 1, sc_order=3, aggr_norm=True, update_func="relu")
     train_beside_by_hand(Stack(["sheaf", third_order], 4), sccnn, mixed_complex(3))
     averaged = SCNNLayer(4, 6, 2, 0, aggr_norm=True)
-    train_beside_by_hand(Stack(["sheaf", averaged], 4), BY_HAND["scnn"], mixed_complex())
+    train_beside_by_hand(Stack(["sheaf", averaged], 4), ON_SIMPLICES["scnn"], mixed_complex())
 
 
 def test_a_subclass_with_its_own_forward_gets_real_tensors():

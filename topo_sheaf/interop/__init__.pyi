@@ -8,4 +8,5 @@ from .pyg.gcn import GCN as GCN
 from .pyg.transform import Lift as Lift
 from .pyg.wrapper import EdgeIndexWrapper as EdgeIndexWrapper
 from .stack import Stack as Stack
+from .topomodelx.sheaf_cwn import SheafCWNLayer as SheafCWNLayer
 from .wiring import Wiring as Wiring

@@ -9,7 +9,7 @@ from topo_sheaf.core.chain_complex import averaging
 from topo_sheaf.core.complex import Complex
 from topo_sheaf.interop.matrices import Matrices
 from topo_sheaf.nn._inputs import dense
-from topo_sheaf.nn.ranks import key, lift_features
+from topo_sheaf.nn.ranks import key
 
 Features = dict[int, Tensor]
 
@@ -44,15 +44,9 @@ def read_features(features: Tensor | Mapping[str, Tensor], cx: Complex) -> Featu
 def fill_in(features: Features, ranks: tuple[int, ...], matrices: Matrices) -> Features:
     """Give features to those of `ranks` that have none, from the nodes or the nearest rank."""
     missing = [rank for rank in ranks if rank not in features]
-    if not missing:
-        return features
-    if 0 not in features:
-        nearest = {k: min(features, key=lambda given: abs(given - k)) for k in missing}
-        return features | {k: carry(features[j], j, k, matrices) for k, j in nearest.items()}
-    above = range(1, max(missing) + 1)
-    incidences = {key(rank): matrices.get(f"incidence_{rank}", "plain") for rank in above}
-    lifted = lift_features(features[0], incidences)
-    return features | {rank: lifted[key(rank)] for rank in missing}
+    sources = [0] if 0 in features else list(features)
+    nearest = {k: min(sources, key=lambda given: abs(given - k)) for k in missing}
+    return features | {k: carry(features[j], j, k, matrices) for k, j in nearest.items()}
 
 
 def carry(x: Tensor, source: int, target: int, matrices: Matrices) -> Tensor:

@@ -1,7 +1,7 @@
 """The layers that a stack knows by name, and the wiring of any layer."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -12,6 +12,8 @@ from topo_sheaf._checks import check_option
 from topo_sheaf.core.complex import Complex
 from topo_sheaf.interop import topomodelx
 from topo_sheaf.interop.matrices import Form
+from topo_sheaf.interop.topomodelx.adapter import Adapter, reset_module
+from topo_sheaf.interop.topomodelx.sheaf_cwn import SheafCWNLayer
 from topo_sheaf.interop.wiring import Wiring, by_rank, parameters_of, wiring_by_name
 from topo_sheaf.nn.models.network import Network
 from topo_sheaf.nn.options import Maps
@@ -51,12 +53,19 @@ _BUILT_IN = {
     "cooperative": _Entry(ours.CooperativeSheafLayer),
     "residual": _Entry(ours.ResidualSheafLayer),
     "simplicial_sheaf": _Entry(ours.SimplicialSheafLayer),
+    "hypergraph_sheaf": _Entry(ours.HypergraphSheafLayer),
     "sheaf_hsn": _Entry(_sheaf_hsn),
     "hsn": _Entry(ours.HSNLayer),
     **{name: _Entry(adapter.build) for name, adapter in topomodelx.LAYERS.items()},
 }
+_WITH_A_SHEAF = (
+    ours.GraphLayer,
+    ours.ResidualSheafLayer,
+    ours.SimplicialSheafLayer,
+    ours.HypergraphSheafLayer,
+)
 _REGISTERED: dict[str, _Entry] = {}
-_TOPOMODELX_WIRINGS = {each.qualified_name: each.wiring for each in topomodelx.LAYERS.values()}
+_ADAPTERS = {each.qualified_name: each for each in topomodelx.LAYERS.values()}
 
 
 def layer_names() -> list[str]:
@@ -142,26 +151,43 @@ def sheaves_of(module: nn.Module, features: Any, cx: Complex) -> list["Sheaf"]:
     """Return the sheaves that a layer or a model learns from its input, if it learns any."""
     if callable(sheaves := getattr(module, "sheaves", None)):
         return sheaves(features, cx)
-    if isinstance(module, ours.GraphLayer | ours.ResidualSheafLayer | ours.SimplicialSheafLayer):
+    if isinstance(module, _WITH_A_SHEAF):
         return [module.sheaf(features, cx)]
     return []
+
+
+def _adapters_of(layer: nn.Module) -> Iterator[tuple[Any, Adapter]]:
+    """Yield those of TopoModelX's classes that the layer is an instance of, with their adapters."""
+    for base in type(layer).__mro__:
+        if adapter := _ADAPTERS.get(f"{base.__module__}:{base.__name__}"):
+            yield base, adapter
+
+
+def reset_layer(layer: nn.Module) -> None:
+    """Draw new weights for any layer, even one of TopoModelX's whose own method fails."""
+    next((adapter.reset for _, adapter in _adapters_of(layer)), reset_module)(layer)
 
 
 def wiring_of(layer: nn.Module) -> Wiring | None:
     """Work out how to call a layer. None means that it takes a lone tensor, as ``ReLU`` does."""
     parameters = parameters_of(layer.forward)
-    for base in type(layer).__mro__:
-        wire = _TOPOMODELX_WIRINGS.get(f"{base.__module__}:{base.__name__}")
-        if wire is None:
-            continue
-        if type(layer).forward is base.forward:  # type: ignore[attr-defined]
-            return wire(layer)
-        if len(parameters) == len(parameters_of(base.forward)):  # type: ignore[attr-defined]
-            return replace(wire(layer), form="normalized")  # Its code may need real tensors.
+    for base, adapter in _adapters_of(layer):
+        if type(layer).forward is base.forward:
+            return adapter.wiring(layer)
+        if len(parameters) == len(parameters_of(base.forward)):
+            wiring = adapter.wiring(layer)  # The subclass's code may need real tensors.
+            return replace(wiring, form="normalized") if wiring.form == "operator" else wiring
     if isinstance(layer, ours.SimplicialSheafLayer | ours.SimplicialSheafNetwork):
         return _on_every_rank(by_rank("x", layer.ranks), layer.max_rank)
     if isinstance(layer, ours.SimplicialNodeClassifier):
         return _on_every_rank("x_0", layer.max_rank)
+    if isinstance(layer, ours.HypergraphSheafLayer | ours.HypergraphSheafNetwork):
+        domain = "whole_complex" if layer.edge_channels else "incidence_1, weight_1"
+        writes = [0] if isinstance(layer, Network) else [0, 1]
+        return Wiring(f"x_0, {domain}", "plain", writes, skip=True)
+    if isinstance(layer, SheafCWNLayer):
+        arguments = "x_0, x_1, x_2, adjacency_0?, incidence_2, incidence_1.T"
+        return Wiring(arguments, "plain", writes=[1], skip=True)
     if isinstance(layer, ours.GraphLayer | ours.ResidualSheafLayer | Network):
         return _self_normalizing(layer)
     if isinstance(layer, ours.HSNLayer):

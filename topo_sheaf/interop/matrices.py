@@ -28,7 +28,7 @@ Form = Literal["normalized", "plain", "operator", "lazy"]
 MATRIX_NAME = re.compile(
     r"(?P<kind>incidence|adjacency|coadjacency|laplacian|laplacian_up|laplacian_down)"
     r"_(?P<rank>\d+)(?P<transposed>\.T)?|adjacency_0\?|edge_index|edge_weight|batch"
-    r"|edge_attr|edge_graph"
+    r"|edge_attr|edge_graph|weight_1|whole_complex"
 )
 _METHODS = {
     "adjacency": Complex.adjacency_matrix,
@@ -46,7 +46,8 @@ class Matrices:
     ``laplacian_up_k`` and ``laplacian_down_k``, with ``.T`` for a transpose, and PyG's
     ``batch``, ``edge_index``, ``edge_attr`` and ``edge_weight``. The last is None without weights,
     and so is ``adjacency_0?``. ``edge_graph`` gives our own layers the edges with their weights and
-    features. A matrix comes in one of three forms:
+    features, ``weight_1`` is the weight of each edge or hyperedge, or None, and ``whole_complex``
+    is the complex itself. A matrix comes in one of three forms:
 
     ``"plain"``
         The complex's own.
@@ -59,7 +60,8 @@ class Matrices:
         The normalized matrix as an `Operator`, for ``@``, ``torch.mm`` and ``.T``. It multiplies
         faster, and its Laplacians are never multiplied out.
 
-    Edge weights enter ``adjacency_0`` and the normalized Laplacian of rank 0.
+    Edge weights enter ``adjacency_0`` and, unless they are those of hyperedges, the normalized
+    Laplacian of rank 0.
 
     Parameters
     ----------
@@ -95,6 +97,7 @@ class Matrices:
         if cx.weight_array is not None:
             with torch.inference_mode(False):
                 self.weight = torch.tensor(cx.weight_array, dtype=dtype, device=cx.device)
+        self.source: Complex | None = cx
         self.x_1 = cx.x_1
         self.memo, self.weighted_memo = Memo(), Memo()
 
@@ -105,32 +108,33 @@ class Matrices:
         settings = like.dtype, signed, max_entries
         key = ("matrices", cx.shape, like.device, *settings)
         # Complexes that differ only in their features share these.
-        bare = cx.incidence(1).memo(key, lambda: cls(cx.to(like.device), *settings).with_x_1(None))
-        return bare.with_x_1(cx.x_1)
+        bare = cx.incidence(1).memo(key, lambda: cls(cx.to(like.device), *settings)._bare())
+        return bare._with(source=cx, x_1=cx.x_1)
+
+    def _with(self, **attributes: Any) -> "Matrices":
+        result = copy.copy(self)
+        vars(result).update(attributes)
+        return result
+
+    def _bare(self) -> "Matrices":
+        """Return a copy that can be cached, since it keeps no data of the caller's alive."""
+        return self._with(source=None, x_1=None)
 
     def with_x_1(self, x_1: Tensor | None) -> "Matrices":
         """Return these matrices with other features on the edges, sharing all the rest."""
-        if x_1 is self.x_1:
-            return self
-        result = copy.copy(self)
-        result.x_1 = x_1
-        return result
+        return self._with(x_1=x_1)
 
     def weighted(self, weight: Tensor) -> "Matrices":
         """Return these matrices with other edge weights, sharing all that does not use them."""
-        result = copy.copy(self)
-        result.weight, result.weighted_memo = weight.to(self.dtype), Memo()
-        return result
+        return self._with(weight=weight.to(self.dtype), weighted_memo=Memo(), source=None)
 
     def unsigned(self) -> "Matrices":
         """Return these matrices without orientations."""
-
-        def build() -> Matrices:
-            result = copy.copy(self)
-            result.signed, result.memo, result.weighted_memo = False, Memo(), Memo()
-            return result.with_x_1(None)
-
-        return self.weighted_memo("unsigned", build).with_x_1(self.x_1) if self.signed else self
+        if not self.signed:
+            return self
+        memos = {"memo": self.memo("unsigned", Memo)}
+        memos["weighted_memo"] = self.weighted_memo("unsigned", Memo)
+        return self._with(signed=False, **memos)
 
     @eager
     def get(self, name: str, form: Form = "normalized") -> Any:
@@ -139,6 +143,15 @@ class Matrices:
             graph = read_graph(self.get("incidence_1", "plain"))
             weighted = self.weighted_memo("graph", lambda: graph.weighted(self.weight))
             return on_current_backend(weighted).with_features(self.x_1)
+        if name == "whole_complex":
+            if (cx := self.source) is None:
+                raise ValueError(
+                    "A layer that reads the whole complex cannot be given edge_weight or a mask "
+                    "beside an edge_index. Pass lift(data, weight=True) in their place."
+                )
+            return cx if cx.x_1 is self.x_1 else cx.replace(x_1=self.x_1)
+        if name == "weight_1":
+            return self.weight
         if name == "edge_attr":
             edges = self.memo("both ways", self._both_ways)[1]
             return None if self.x_1 is None else self.x_1.to(edges.device, self.dtype)[edges]
@@ -185,6 +198,9 @@ class Matrices:
         if (kind, rank) != ("adjacency", 0):
             signed = self.signed and rank > 0 if "adjacency" in kind else self.signed
             return _METHODS[kind](cx, rank, signed, dtype=self.dtype, max_entries=self.max_entries)
+        if not cx.is_oriented:
+            weighted = self.get("whole_complex").to(cx.device)
+            return weighted.adjacency_matrix(0, dtype=self.dtype, max_entries=self.max_entries)
         indices, edges = self.memo("both ways", self._both_ways)
         ones = torch.ones(len(edges), dtype=self.dtype, device=cx.device)
         values = ones if self.weight is None else self.weight[edges]
@@ -203,7 +219,8 @@ class Matrices:
             return self._scaled_incidence(rank)
         if kind.endswith("adjacency"):
             return self._scaled_adjacency(f"{kind}_{rank}")
-        if rank == 0 and self.weight is not None and kind != "laplacian_down":
+        is_weighted = self.weight is not None and self.complex.is_oriented
+        if rank == 0 and is_weighted and kind != "laplacian_down":
             return self._weighted_laplacian()
         factors = []
         if kind != "laplacian_up":
@@ -240,8 +257,10 @@ class Matrices:
         incidence = self.incidence(rank)
         faces, cells, (n_faces, n_cells) = incidence.faces, incidence.cells, incidence.shape
         ones = torch.ones_like(faces, dtype=torch.promote_types(self.dtype, torch.float32))
-        degree = sum_by(ones, faces, n_faces)[faces]
-        bound = 2 * degree if rank == 1 else sum_by(degree, cells, n_cells)[cells]
+        if rank == 1:
+            bound = sum_by(sum_by(ones, cells, n_cells)[cells], faces, n_faces)[faces]
+        else:
+            bound = sum_by(sum_by(ones, faces, n_faces)[faces], cells, n_cells)[cells]
         values = inverse_root(bound, augmented=False)
         return RestrictionMaps(incidence, values[None], adjoint=True).operator()
 
@@ -251,8 +270,8 @@ class Matrices:
             raise ValueError(
                 f"On a complex of shape {self.complex.shape}, {what} would hold {n_entries:,} "
                 f"entries, more than max_entries={self.max_entries:,}. Choose a layer whose memory "
-                "is linear in the complex, such as sccn or scone. In Python, you can also raise "
-                "max_entries."
+                "is linear in the complex, such as sccn, ccxn or unigcn. In Python, you can also "
+                "raise max_entries."
             )
 
     def __repr__(self) -> str:
@@ -263,4 +282,4 @@ def uses_weights(name: str, form: Form) -> bool:
     """Tell whether edge weights enter the matrix called `name`, in that form."""
     if name.startswith(("laplacian_0", "laplacian_up_0")):
         return form != "plain"
-    return name.startswith(("adjacency_0", "edge_weight", "edge_graph"))
+    return name.startswith(("adjacency_0", "edge_weight", "edge_graph", "weight_1"))

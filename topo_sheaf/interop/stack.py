@@ -11,7 +11,7 @@ from topo_sheaf._checks import check_count, check_option
 from topo_sheaf.core.complex import Complex, check_complex
 from topo_sheaf.core.domains.limits import MAX_ENTRIES
 from topo_sheaf.interop.features import Features, fill_in, hand_over, read_features
-from topo_sheaf.interop.layers import Layer, resolve, sheaves_of, split_names
+from topo_sheaf.interop.layers import Layer, reset_layer, resolve, sheaves_of, split_names
 from topo_sheaf.interop.matrices import Matrices
 from topo_sheaf.interop.wiring import Wiring
 from topo_sheaf.nn._inputs import check_features
@@ -19,7 +19,6 @@ from topo_sheaf.nn.dropout import check_probability, dropout
 from topo_sheaf.nn.edge_features import checked_edge_features
 from topo_sheaf.nn.options import Fixed, Maps
 from topo_sheaf.nn.ranks import key
-from topo_sheaf.nn.resetting import reset_parts
 
 if TYPE_CHECKING:
     from topo_sheaf.core.sheaf import Sheaf
@@ -116,7 +115,8 @@ class Stack(nn.Module):
         on_edges = not signed and any(1 in wiring.reads for wiring in self.wirings if wiring)
         self.edge_encoder = None
         # Other libraries' layers use the name edge_channels for the width of hidden features.
-        ours = [module for module, wiring in resolved if wiring and "edge_graph" in wiring.names]
+        domains = {"edge_graph", "whole_complex"}
+        ours = [module for module, wiring in resolved if wiring and domains & {*wiring.names}]
         self.edge_channels = max((getattr(layer, "edge_channels", 0) for layer in ours), default=0)
         if edge_channels and channels and on_edges:
             self.edge_encoder, self.edge_channels = (
@@ -137,7 +137,8 @@ class Stack(nn.Module):
 
     def reset_parameters(self) -> None:
         """Draw new weights for every layer that can."""
-        reset_parts(self)
+        for part in filter(None, [*self.layers, self.edge_encoder]):
+            reset_layer(part)
 
     def penalty(self) -> Tensor:
         """Add up the layers' penalties, such as the commutativity defect of free maps."""

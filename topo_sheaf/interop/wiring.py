@@ -17,7 +17,8 @@ from topo_sheaf.nn.ranks import key
 _FEATURE_NAME = re.compile(r"x(?:_(\d+))?")
 _NAMES = (
     "x_k, incidence_k, adjacency_k, coadjacency_k, laplacian_k, laplacian_up_k and "
-    "laplacian_down_k, for a rank k, and PyG's x, edge_index, edge_weight, edge_attr and batch"
+    "laplacian_down_k, for a rank k; weight_1; whole_complex; and PyG's x, edge_index, "
+    "edge_weight, edge_attr and batch"
 )
 
 
@@ -92,7 +93,7 @@ class Wiring:
     @property
     def reads_edge_features(self) -> bool:
         """Whether the layer is given the features that the complex has on its edges."""
-        return "edge_attr" in self.names or "edge_graph" in self.names
+        return not {"edge_attr", "edge_graph", "whole_complex"}.isdisjoint(self.names)
 
     @property
     def max_rank(self) -> int:

@@ -3,13 +3,13 @@
 import copy
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NoReturn
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from topo_sheaf.interop.matrices import Form, Matrices
-from topo_sheaf.interop.topomodelx.adapter import Adapter
+from topo_sheaf.interop.topomodelx.adapter import Adapter, on_device, refused
 from topo_sheaf.interop.wiring import Wiring, by_rank
 from topo_sheaf.linalg.operator import Operator
 
@@ -106,28 +106,13 @@ def _sccnn(layer: Any) -> Wiring:
 def _polynomial(layer: Any, arguments: Any, ranks: tuple[int, ...]) -> Wiring:
     """Wire SCNN or SCCNN, which make dense identities of the default dtype and device."""
     form: Form = "normalized" if layer.aggr_norm else "operator"
-    return Wiring(arguments, form, prepare=_on_device, dense=partial(_identity_entries, ranks))
+    return Wiring(arguments, form, prepare=on_device, dense=partial(_identity_entries, ranks))
 
 
 def _identity_entries(ranks: tuple[int, ...], layer: Any, matrices: Matrices) -> int:
     return (1 + layer.aggr_norm) * sum(
         matrices.complex.structure.count(rank) ** 2 for rank in ranks
     )
-
-
-def _on_device(layer: Any, matrices: Matrices) -> Callable[..., Any]:
-    if matrices.dtype != torch.get_default_dtype():
-        raise ValueError(
-            f"{type(layer).__name__} computes in torch's default dtype, "
-            f"{torch.get_default_dtype()}, but the stack has {matrices.dtype}: convert the stack, "
-            f"or call torch.set_default_dtype({matrices.dtype})."
-        )
-
-    def run(*arguments: Any) -> Any:
-        with matrices.complex.device:
-            return layer(*arguments)
-
-    return layer if matrices.complex.device == torch.get_default_device() else run
 
 
 def _sca_cmps(layer: Any) -> Wiring:
@@ -166,13 +151,6 @@ def _by_complex(layer: Any, matrices: Matrices) -> Callable[..., list[Tensor]]:
     return lambda *arguments: gated(*arguments)[1:]
 
 
-def _dist2cycle(*_: Any) -> NoReturn:
-    raise ValueError(
-        "Dist2CycleLayer cannot be stacked: it ignores the features that it is given, and its "
-        "width must equal the number of edges of one complex. Call it on its own."
-    )
-
-
 LAYERS = {
     "topomodelx_hsn": Adapter("simplicial.hsn_layer:HSNLayer", lambda c, _: (c,), _hsn),
     "sccn": Adapter("simplicial.sccn_layer:SCCNLayer", lambda c, top: (c, top), _sccn),
@@ -191,5 +169,9 @@ LAYERS = {
         lambda c, top: ([c] * (top + 1), top + 1),
         _sca_cmps,
     ),
-    "dist2cycle": Adapter("simplicial.dist2cycle_layer:Dist2CycleLayer", _dist2cycle, _dist2cycle),
+    "dist2cycle": refused(
+        "simplicial.dist2cycle_layer:Dist2CycleLayer",
+        "it ignores the features that it is given, and its width must equal the number of edges "
+        "of one complex",
+    ),
 }
