@@ -152,6 +152,8 @@ def test_examples_run(name, tmp_path, monkeypatch, caplog):
             assert text.strip() in caplog.messages
         elif language == "yaml":
             build(yaml.safe_load(text))
+        elif language == "bash":  # For TopoBench's own environment.
+            assert name == "topobench.md"
         else:
             assert file, f"Nothing runs this block: give it a language.\n{text}"
 
