@@ -252,14 +252,15 @@ def test_the_summary_says_what_was_used_and_left(tmp_path, caplog):
     assert caplog.messages == ["\n".join(summary.lines())]
     assert summary.lines()[1:] == [
         "  ends:     'Source', 'Target'",
+        "  arcs:     119 edges run one way; only directed models use that direction, and "
+        "--undirected drops it",
         "  id:       'id'",
         "  label:    'label' on 60 nodes, with the classes '0', '1', '2'",
         "  features: 'mass'",
         "  splits:   1, from 'part': 20 train, 20 val, 20 test",
-        "  left out: the edges' direction; of 122 listed, 1 repeated or reversed ones were merged "
+        "  left out: of 122 edges listed, 1 repeated or reversed ones were merged "
         "and 1 self-loops dropped",
-        "  left out: edge columns 'Type', 'edge_weight', 'relation' (--weight names a column of "
-        "weights)",
+        "  left out: edge columns 'edge_weight', 'relation' (--weight names a column of weights)",
         "  left out: columns 'age' (--ignore)",
         "  left out: columns 'note' (constant, or text that seldom repeats)",
     ]

@@ -3,25 +3,37 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from topo_sheaf.core.complex import Complex
+from topo_sheaf.core.complex import Complex, with_direction
+from topo_sheaf.core.domains.cell_list import CellList
 from topo_sheaf.core.domains.edge_lists import merge_edges
 from topo_sheaf.data.files.graph_tables import GraphTables
-from topo_sheaf.lifting import MAX_CELLS, from_edges
+from topo_sheaf.lifting import MAX_CELLS, from_edges, from_hyperedges
 from topo_sheaf.lifting.closure import closure
 
 
-def build_complex(tables: GraphTables, max_rank: int, relative_weights: bool) -> Complex:
-    """Fill the graph's cliques up to `max_rank` or, if simplices are listed, only those."""
-    ids = tables.ids.to_pylist()
-    if tables.simplices is None:
-        edges, weights = tables.edges, tables.weights
-        if weights is not None:
-            edges, weights = _without_empty_reversals(edges, weights, len(ids))
-            weights = weights / _unit(edges, weights, len(ids)) if relative_weights else weights
-        return from_edges(edges, ids, max_rank, weight=weights)
-    edges = np.sort(tables.edges[tables.edges[:, 0] != tables.edges[:, 1]])
-    cells = [table for table in (edges, *tables.simplices) if len(table)]
-    return Complex(closure(len(ids), cells, max_rank, MAX_CELLS), tuple(ids))
+def build_complex(
+    tables: GraphTables, max_rank: int, relative_weights: bool = False, directed: bool = False
+) -> Complex:
+    """Return a hypergraph, the listed simplices, or else a graph with its cliques up to `max_rank`.
+
+    With `relative_weights`, weights are divided by their median. With `directed`, arcs stay arcs.
+    """
+    ids, groups = tables.ids.to_pylist(), tables.groups
+    if groups is not None and tables.is_hypergraph:
+        weights = groups.weights
+        weights = weights / _unit(weights) if weights is not None and relative_weights else weights
+        return from_hyperedges(CellList(groups.members, groups.sizes), ids, weight=weights)
+    if groups is not None:
+        edges = np.sort(tables.edges[tables.edges[:, 0] != tables.edges[:, 1]])
+        cells = [table for table in (edges, *groups.by_size()) if len(table)]
+        return Complex(closure(len(ids), cells, max_rank, MAX_CELLS), tuple(ids))
+    edges, weights = tables.edges, tables.weights
+    if weights is not None:
+        edges, weights = _without_empty_reversals(edges, weights, len(ids))
+        if relative_weights:
+            weights = weights / _unit(np.asarray(merge_edges(edges, len(ids), weights)[1]))
+    cx = from_edges(edges, ids, max_rank, weight=weights)
+    return with_direction(cx, tables.arcs) if directed and tables.arcs is not None else cx
 
 
 def _without_empty_reversals(
@@ -33,7 +45,6 @@ def _without_empty_reversals(
     return edges[kept], weights[kept]
 
 
-def _unit(edges: NDArray[np.int64], weights: NDArray[np.float64], n_nodes: int) -> float:
-    """Return the median weight of the merged edges, or more if others would then overflow."""
-    merged = np.asarray(merge_edges(edges, n_nodes, weights)[1])
-    return max(float(np.median(merged[merged > 0])), merged.max() / 1e12) if merged.any() else 1.0
+def _unit(weights: NDArray[np.float64]) -> float:
+    """Return the median weight, or more if others would then overflow."""
+    return max(np.median(weights[weights > 0]), weights.max() / 1e12) if weights.any() else 1.0

@@ -10,16 +10,14 @@ from numpy.typing import NDArray
 
 from topo_sheaf.data.files.column_values import matches, numbers
 from topo_sheaf.data.files.columns import UNNAMED
-from topo_sheaf.data.files.formats.groups import check_member_names
 from topo_sheaf.data.files.graph_sets import read_graph_table
+from topo_sheaf.data.files.group_rows import COMMENT, GroupRows, are_comments, group_rows
 from topo_sheaf.data.files.ids import NodeIds
 from topo_sheaf.data.files.options import GraphFiles
 from topo_sheaf.data.files.sources import Headings, Sources, read_sources
 from topo_sheaf.data.files.summary import Summary
-from topo_sheaf.data.files.tables import Groups, Table, share_in
+from topo_sheaf.data.files.tables import Table, name_key, share_in
 
-MAX_HEADER_ROWS = 8
-_COMMENT = "^[#%]"
 _TOTALS = ("total", "totals", "grand total", "sum")
 
 
@@ -34,8 +32,10 @@ class GraphTables:
         The other columns of the node table and of the edge table.
     edges : numpy.ndarray, shape = (n_edges, 2)
     weights : numpy.ndarray or None, shape = (n_edges,)
-    simplices : list of numpy.ndarray, or None
-        Rows of ascending nodes, in a table for each size.
+    arcs : numpy.ndarray or None, shape = (n_arcs, 2)
+        The edges that have a direction, and the others in both. None if the graph is undirected.
+    groups : GroupRows or None
+        The simplices or the hyperedges.
     summary : Summary
     graphs, graph_ids, graph_of
         For a set: the other columns of the table of graphs, their ids, and each node's graph.
@@ -46,7 +46,8 @@ class GraphTables:
     edge_table: Table
     edges: NDArray[np.int64]
     weights: NDArray[np.float64] | None
-    simplices: list[NDArray[np.int64]] | None
+    arcs: NDArray[np.int64] | None
+    groups: GroupRows | None
     summary: Summary
     graphs: Table | None = None
     graph_ids: Sequence[str] = ()
@@ -58,13 +59,18 @@ class GraphTables:
         name = self.summary.id or ""
         return "id" if name == "1" or UNNAMED.fullmatch(name) else name
 
+    @property
+    def is_hypergraph(self) -> bool:
+        """Whether the groups are hyperedges, rather than simplices."""
+        return "hyperedges" in self.summary.files
+
     @cached_property
     def has_edge(self) -> NDArray[np.bool_]:
         """Which nodes are linked to another."""
         marks = np.zeros(len(self.ids), bool)
         marks[self.edges[self.edges[:, 0] != self.edges[:, 1]]] = True
-        for table in self.simplices or ():
-            marks[table] |= table.shape[1] > 1
+        if (groups := self.groups) is not None:
+            marks[groups.members[(groups.sizes > 1).repeat(groups.sizes)]] = True
         return marks
 
 
@@ -76,21 +82,19 @@ def read_tables(files: GraphFiles, headings: Headings) -> GraphTables:
         _check_node_table(nodes, column, sources, files, headings)
     ids = NodeIds(nodes, column, files)
 
-    edges, weights, simplices = np.empty((0, 2), np.int64), None, None
+    edges, weights, groups, arcs = np.empty((0, 2), np.int64), None, None, None
     edge_table = Table("The graph, which has no --edges table,", [], [], np.empty(0, np.int64))
     if sources.edges is not None:
         edges, weights, edge_table = _edges(sources.edges, sources.ends, ids, files, summary)
-    elif files.weight is not None:
-        raise ValueError("The edges of a mesh have no weights: leave out --weight.")
+        if sources.is_directed and not files.undirected and sources.groups is None:
+            arcs = _arcs(edges, edge_table, summary)
+            if arcs is not None and weights is not None:  # A weight of 0 means no arc.
+                arcs = arcs[np.r_[weights > 0, np.ones(len(arcs) - len(edges), bool)]]
     if sources.groups is not None:
-        groups = sources.groups
-        summary.files["simplices"] = groups.members.origin
-        if groups.members.separator is not None:
-            starts = groups.members.text(0).take(np.cumsum(groups.sizes) - groups.sizes)
-            kept = ~_are_comments(starts, ids.typed, files, summary)
-            groups = Groups(groups.members.keep(kept.repeat(groups.sizes)), groups.sizes[kept])
-            groups = _without_header(groups, ids, summary)
-        simplices = _simplices(groups, ids, summary)
+        summary.files["simplices" if files.hyperedges is None else "hyperedges"] = (
+            sources.groups.members.origin
+        )
+        groups = _weighted(group_rows(sources.groups, ids, files, summary), files, summary)
     for table in (sources.edges, nodes):
         if table is not None:
             summary.notes += table.notes
@@ -104,7 +108,7 @@ def read_tables(files: GraphFiles, headings: Headings) -> GraphTables:
         summary.files["nodes"], summary.id = nodes.origin, nodes.names[column] or str(column + 1)
         others = replace(_other_columns(nodes, column, summary), decimal=files.decimal)
     others = others.padded(len(ids.typed))
-    tables = GraphTables(ids.typed, others, edge_table, edges, weights, simplices, summary)
+    tables = GraphTables(ids.typed, others, edge_table, edges, weights, arcs, groups, summary)
     has_edge = tables.has_edge
     if not has_edge.any():
         raise ValueError(
@@ -137,7 +141,7 @@ def _check_node_table(
         )
     if files.comment is not None or nodes.separator is None:
         return
-    marked = matches(first := nodes.text(0), _COMMENT)
+    marked = matches(first := nodes.text(0), COMMENT)
     if not marked.any() or 2 * marked.sum() > len(marked):
         return
     # An id that an edge has anywhere but at the start of its line cannot be a comment.
@@ -177,7 +181,7 @@ def _edges(
     table = replace(table, decimal=files.decimal)
     if table.separator is not None and 0 in ends:
         nodes = ids.typed if len(ids.typed) else table.text(max(ends))
-        table = table.keep(~_are_comments(table.text(0), nodes, files, summary))
+        table = table.keep(~are_comments(table.text(0), nodes, files, summary))
     if not len(table) and files.simplices is None:
         raise ValueError(f"{table.origin} is empty: it lists no edges. Export it again.")
     edges, weights, used = ids.rows(table, ends), None, set(ends)
@@ -200,20 +204,29 @@ def _edges(
     return edges, weights, table.keep(kept).without(ends)
 
 
-def _are_comments(
-    starts: pa.Array, nodes: pa.Array, files: GraphFiles, summary: Summary
-) -> NDArray[np.bool_]:
-    """Mark lines such as "#3,4" by their first cells, unless there are nodes with such ids."""
-    marked = matches(starts, _COMMENT)
-    if (
-        files.comment is not None
-        or not marked.any()
-        or marked.all()
-        or matches(nodes, _COMMENT).any()
-    ):
-        return np.zeros_like(marked)
-    summary.notes.append(f"Edges or simplices that are skipped as comments: {marked.sum():,}.")
-    return marked
+def _arcs(edges: NDArray[np.int64], table: Table, summary: Summary) -> NDArray[np.int64] | None:
+    """Take each row for an arc, unless Gephi's column "Type" calls it undirected."""
+    both_ways = np.zeros(len(edges), bool)
+    for column, name in enumerate(table.names):
+        if name_key(name) == "type" and matches(table.text(column), "(?i)^((un)?directed|)$").all():
+            both_ways = matches(table.text(column), "(?i)^un")
+            summary.unused_edge_columns.remove(name)
+    return None if both_ways.all() else np.concatenate([edges, edges[both_ways, ::-1]])
+
+
+def _weighted(groups: GroupRows, files: GraphFiles, summary: Summary) -> GroupRows:
+    """Keep the weights of an HIF file's hyperedges if they are asked for."""
+    if files.weight is None:
+        summary.unused_edge_columns += ["weight"] * (groups.weights is not None)
+        return replace(groups, weights=None)
+    if groups.weights is None or name_key(files.weight) != "weight":
+        raise ValueError(
+            f"{summary.origin} has no {files.weight!r} on its groups: leave out --weight."
+        )
+    if not (np.isfinite(groups.weights).all() and groups.weights.min() >= 0 < groups.weights.max()):
+        raise ValueError(f"{summary.origin}: weights must be numbers, zero or more, and not all 0.")
+    summary.weight = "weight"
+    return groups
 
 
 def _weights(table: Table, column: int) -> NDArray[np.float64]:
@@ -226,37 +239,3 @@ def _weights(table: Table, column: int) -> NDArray[np.float64]:
             "would count. Name another column, or leave out --weight."
         )
     return weights
-
-
-def _without_header(groups: Groups, ids: NodeIds, summary: Summary) -> Groups:
-    """Skip a title or a header, which is a row of words above the first that holds a node."""
-    members, stops = groups.members, np.cumsum(groups.sizes)
-    text = members.text(0)
-    is_node = ids.holds(head := text[: stops[:MAX_HEADER_ROWS][-1]]) | matches(head, r"^\d+$")
-    if is_node[: stops[0]].any():
-        return groups
-    if not len(ids.typed) and not share_in(text[: stops[0]], text[stops[0] :]):
-        raise ValueError(
-            f"{members.origin}, row {members.rows[0]} may be a header or a simplex: give --nodes."
-        )
-    if not (len(ids.typed) and is_node.any()):
-        return groups
-    count = int(np.searchsorted(stops, is_node.argmax(), side="right"))
-    header = text[stops[count - 1] - groups.sizes[count - 1] : stops[count - 1]]
-    check_member_names(members.origin, header.to_pylist())
-    kept = np.arange(len(members)) >= stops[count - 1]
-    summary.notes.append(f"The simplices of {members.origin} start in row {members.rows[kept][0]}.")
-    return Groups(members.keep(kept), groups.sizes[count:])
-
-
-def _simplices(groups: Groups, ids: NodeIds, summary: Summary) -> list[NDArray[np.int64]]:
-    """Return the groups as rows of distinct, ascending nodes, in a table for each size."""
-    nodes = ids.rows(groups.members, [0])[:, 0]
-    group = np.repeat(np.arange(len(groups.sizes)), groups.sizes)
-    whole = ~np.isin(group, group[nodes < 0])
-    keys = np.sort(group[whole] * len(ids.typed) + nodes[whole])
-    if (repeated := np.diff(keys, prepend=-1) == 0).any():
-        summary.notes.append(f"Members that a simplex repeats count once: {repeated.sum():,}.")
-    group, nodes = np.divmod(keys[~repeated], len(ids.typed))
-    size = np.bincount(group)[group]
-    return [nodes[size == each].reshape(-1, each) for each in np.unique(size)]

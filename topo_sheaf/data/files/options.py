@@ -28,12 +28,14 @@ class GraphFiles:
     nodes: Annotated[Source, "A row for each node (id, features, label), or a label a line."] = None
     _: KW_ONLY
     simplices: Annotated[Source, "The node ids of one simplex in each row, or a mesh."] = None
+    hyperedges: Annotated[Source, "The node ids of one group in each row, or an HIF file."] = None
     graphs: Annotated[Source, "For a set of graphs: a row for each, with its id in 'graph'."] = None
     flows: Annotated[Source, "Flows on the graph: paths, or values on its edges."] = None
     id: Annotated[str | None, "The column of node ids, by name or by number from 1."] = None
     source: Annotated[str | None, "The column of an edge's one end."] = None
     target: Annotated[str | None, "The column of its other end."] = None
     weight: Annotated[str | None, "The column of edge weights, to use them."] = None
+    undirected: Annotated[bool, "Take the edges to have no direction."] = False
     unknown_nodes: Annotated[
         Literal["refuse", "add", "drop"], "What to do with an id that the node table lacks."
     ] = "refuse"
@@ -59,27 +61,27 @@ class GraphFiles:
             if kind in (Names, Names | None):
                 values = [value] if isinstance(value, str | int) else value
                 object.__setattr__(self, field.name, tuple(map(str, values)))
-            elif kind == str | None and isinstance(
-                value, int
-            ):  # A column may be given by its number.
+            elif kind == str | None and isinstance(value, int):  # The number of a column.
                 object.__setattr__(self, field.name, str(value))
-        if self.edges is None and self.simplices is None:
-            raise ValueError("The graph has no edges: give --edges, --simplices or both.")
+        if (self.edges is None and self.simplices is None) == (self.hyperedges is None):
+            raise ValueError("Give --edges, --simplices or both; or else --hyperedges alone.")
         if (self.source is None) != (self.target is None):
             raise ValueError("Give both --source and --target, or neither.")
         if self.source is not None and self.source == self.target:
             raise ValueError(f"--source and --target are both {self.source!r}: name two columns.")
-        if self.graphs is not None and self.simplices is not None:
-            raise ValueError("A set of --graphs is read from --edges: leave out --simplices.")
-        if self.flows is not None and (self.graphs is not None or self.weight is not None):
-            raise ValueError("Flows lie on one unweighted graph: leave out --graphs and --weight.")
+        if self.graphs is not None and (self.edges is None or self.simplices is not None):
+            raise ValueError("A set of --graphs is read from --edges, and from no groups.")
+        if self.flows is not None and any(
+            x is not None for x in (self.graphs, self.weight, self.hyperedges)
+        ):
+            raise ValueError("Flows lie on one unweighted graph: give only --edges or --simplices.")
         if self.weight is not None and self.simplices is not None:
             raise ValueError("The edges of listed simplices have no weights: leave out --weight.")
 
     @property
     def paths(self) -> list[Path]:
         """The files that will be read."""
-        sources = (self.edges, self.simplices, self.nodes, self.graphs, self.flows)
+        sources = (self.edges, self.simplices, self.hyperedges, self.nodes, self.graphs, self.flows)
         return [Path(source).expanduser() for source in sources if is_path(source)]
 
     @property
@@ -129,5 +131,5 @@ class Files(GraphFiles):
         check_option("task", self.task, (None, "classify", "regress", "multilabel", "link"))
         if self.task == "link" and (self.label or self.graphs is not None):
             raise ValueError("Links are predicted in one graph: leave out --label and --graphs.")
-        if self.edge_features and self.simplices is not None:
-            raise ValueError("Listed simplices add edges without features: leave out one flag.")
+        if self.edge_features and (self.edges is None or self.simplices is not None):
+            raise ValueError("--edge-features come from --edges alone, and groups have none.")

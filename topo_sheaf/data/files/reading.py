@@ -56,7 +56,7 @@ def read_dataset(files: GraphFiles, max_rank: int = 1) -> Dataset:
     )
     tables, rows = read_labelled_rows(_without_ignored(read_tables(files, headings), files), files)
     schema, structure = _fit_schema(tables, rows, files)
-    cx = build_complex(tables, max_rank, schema.relative_weights)
+    cx = build_complex(tables, max_rank, schema.relative_weights, schema.directed)
     # A link task computes structural features anew for each split, without its held-out edges.
     schema = schema.with_structure("none" if rows.targets is None else structure, cx)
     dataset = _dataset(schema.encode(cx, tables), tables, rows, files, schema, structure)
@@ -118,7 +118,9 @@ def _fit_schema(tables: GraphTables, rows: LabelledRows, files: Files) -> tuple[
         id=tables.id_name,
         label=summary.label[0] if rows.kind == "nodes" else None,
         weight=summary.weight,
-        simplices=tables.simplices is not None,
+        simplices=tables.groups is not None and not tables.is_hypergraph,
+        hyperedges=tables.is_hypergraph,
+        directed=tables.arcs is not None,
         ends=summary.ends,
         decimal=files.decimal,
         relative_weights=summary.weight is not None,

@@ -7,6 +7,7 @@ from typing import Any, Literal, Self
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from scipy import sparse
 
 from topo_sheaf.core.complex import Complex, with_edge_data
@@ -49,6 +50,8 @@ class Schema:
         Whether each graph's weights are divided by their median, so that their unit is immaterial.
     edge_columns : sequence of Number or Category
         The features from the edge table.
+    hyperedges, directed : bool
+        Whether the files held a hypergraph, and whether their edges were arcs.
     is_set, per_graph : bool
         Whether the tables hold many graphs, and whether each of those gets one prediction.
     """
@@ -64,6 +67,8 @@ class Schema:
     decimal: Literal["point", "comma"] | None = None
     relative_weights: bool = False
     edge_columns: Sequence[Column] = ()
+    hyperedges: bool = False
+    directed: bool = False
     is_set: bool = False
     per_graph: bool = False
 
@@ -74,7 +79,7 @@ class Schema:
     @classmethod
     def plain(cls, in_channels: int) -> Self:
         """Return the schema that takes the columns x0, x1, ... as they are."""
-        return cls([Number(f"x{index}") for index in range(in_channels)])
+        return cls([Number(f"x{index}") for index in range(in_channels)], directed=True)
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> Self:
@@ -99,13 +104,12 @@ class Schema:
         """Add features made from the edges of `cx`: "none", "degree" or "position"."""
         if structure == "none":
             return self
-        edges = cx.edges.numpy()
-        profile = structural.degree_profile(edges, cx.shape[0])
+        profile = _degree_profile(cx)
         names = ("degree", "least", "greatest", "mean", "spread")
         degrees = [fit_number(k, v) or Number(k) for k, v in zip(names, profile.T, strict=True)]
         if structure == "degree":
             return replace(self, degrees=degrees)
-        return replace(self, degrees=degrees, sketch=structural.edge_sketch(edges, _hashes(cx)))
+        return replace(self, degrees=degrees, sketch=structural.edge_sketch(*_hashed_graph(cx)))
 
     def read(self, files: GraphFiles, max_rank: int) -> Complex:
         """Read a graph, and give it the features that this schema describes."""
@@ -119,16 +123,22 @@ class Schema:
         of_edges = [column.name for column in self.edge_columns]
         tables = read_tables(files, Headings(names, self.id, self.ends, of_edges, self.is_set))
         nodes, summary = tables.nodes, tables.summary
-        if self.simplices and tables.simplices is None:
+        is_plain = not (self.label or self.ends)  # The run was not trained on files.
+        if self.hyperedges != tables.is_hypergraph and not is_plain:
+            kind = "a hypergraph: give --hyperedges" if self.hyperedges else "no hypergraph"
+            raise ValueError(f"The run was trained on {kind}.")
+        if self.simplices and tables.groups is None:
             raise ValueError("The run was trained on a list of simplices: give --simplices too.")
-        if not (self.label or self.ends) and nodes.find(f"x{len(self.columns)}") is not None:
+        if is_plain and nodes.find(f"x{len(self.columns)}") is not None:
             raise ValueError(
                 f"{nodes.origin} has more than the {len(self.columns)} features a node that "
                 "the run takes: give features like those it was trained on."
             )
         check_like_training(self.columns, nodes, files.extrapolate)
         check_like_training(self.edge_columns, tables.edge_table, files.extrapolate)
-        cx = self.encode(build_complex(tables, max_rank, self.relative_weights), tables)
+        cx = self.encode(
+            build_complex(tables, max_rank, self.relative_weights, self.directed), tables
+        )
         others = nodes.without({nodes.require(name, "") for name in summary.features})
         summary.unused_columns |= dict.fromkeys(others.names, "no features of the run")
         summary.log()
@@ -142,6 +152,7 @@ class Schema:
     def _with_features(self, cx: Complex, tables: GraphTables) -> Complex:
         summary = tables.summary
         summary.n_nodes, summary.n_edges, *summary.n_higher_cells = cx.shape
+        summary.n_one_way = None if cx.direction is None else int(cx.direction.count_nonzero())
         summary.features = [column.name for column in self.columns]
         summary.edge_features = [column.name for column in self.edge_columns]
         if self.edge_columns:
@@ -154,7 +165,7 @@ class Schema:
         blocks = encode_columns(self.columns, tables.nodes, summary)
         if self.degrees:
             summary.structure = "degree" if self.sketch is None else "position"
-            profile = structural.degree_profile(cx.edges.numpy(), cx.shape[0])
+            profile = _degree_profile(cx)
             blocks += [scale.encode(v) for scale, v in zip(self.degrees, profile.T, strict=True)]
         if not blocks:
             return cx
@@ -166,7 +177,7 @@ class Schema:
         return cx.replace(x_0=x.toarray(order="C"))
 
     def _with_positions(self, cx: Complex, x: sparse.csc_array) -> Any:
-        edges, hashes = cx.edges.numpy(), _hashes(cx)
+        edges, hashes = _hashed_graph(cx)
         shared = structural.overlap(self.sketch or (), structural.edge_sketch(edges, hashes))
         if shared < LEAST_OVERLAP:
             raise ValueError(
@@ -175,11 +186,28 @@ class Schema:
                 "are needed. Train on this graph, or train with --structure degree, which "
                 "carries over to any graph."
             )
-        positions = structural.positions(edges, hashes)
+        positions = structural.positions(edges, hashes)[: cx.shape[0]]
         if x.shape[1] > positions.shape[1] / SPARSE_DENSITY:
             return sparse.hstack([x, sparse.csc_array(positions)])
         return torch.from_numpy(np.hstack([x.toarray(), positions])).to(torch.get_default_dtype())
 
 
-def _hashes(cx: Complex) -> np.ndarray:
-    return structural.id_hashes(list(map(str, cx.nodes)))
+def _graph(cx: Complex) -> tuple[NDArray[np.int64], int]:
+    """Return the edges and the number of nodes. A hyperedge is a node, joined to its members."""
+    if cx.is_oriented:
+        return cx.edges.numpy(), cx.shape[0]
+    members = cx.incidence(1)
+    return torch.stack([members.faces, cx.shape[0] + members.cells], 1).numpy(), sum(cx.shape[:2])
+
+
+def _degree_profile(cx: Complex) -> NDArray[np.float64]:
+    return structural.degree_profile(*_graph(cx))[: cx.shape[0]]
+
+
+def _hashed_graph(cx: Complex) -> tuple[NDArray[np.int64], NDArray[np.uint8]]:
+    """Return the edges of `_graph`, and a hash of each node's id, or of a hyperedge's members."""
+    (edges, count), hashes = _graph(cx), structural.id_hashes(list(map(str, cx.nodes)))
+    if count > len(hashes):
+        hashes = np.pad(hashes, ((0, count - len(hashes)), (0, 0)))
+        np.add.at(hashes, edges[:, 1], hashes[edges[:, 0]])
+    return edges, hashes

@@ -48,7 +48,9 @@ class Sources:
     ends, id_column
         Their columns of ids.
     groups : Groups or None
-        The simplices, or a mesh's faces.
+        The simplices, a mesh's faces, or the hyperedges.
+    is_directed : bool
+        Whether the edges may be arcs.
     notes : list of str
         What the readers left out.
     """
@@ -58,6 +60,7 @@ class Sources:
     groups: Groups | None = None
     nodes: Table | None = None
     id_column: int = 0
+    is_directed: bool = False
     notes: list[str] = field(default_factory=list)
 
     @property
@@ -146,25 +149,23 @@ def _sources_of_a_set(
 def _read_cells(files: GraphFiles, end_names: Collection[str]) -> Sources:
     """Read the edges and the simplices, and the nodes if those come from a whole graph."""
     sources = Sources()
-    for role, source in (("edges", files.edges), ("simplices", files.simplices)):
-        if source is None:
+    for role in ("edges", "simplices", "hyperedges"):
+        if (source := getattr(files, role)) is None:
             continue
         content = read_source(source, role, files, end_names)
         if isinstance(content, Table):
-            is_edges = role == "edges"
-            content = GraphFile(None, content) if is_edges else groups_in_table(content)
+            content = GraphFile(None, content) if role == "edges" else groups_in_table(content)
         if isinstance(content, Groups):
-            content = GraphFile(None, faces=content)
-        if (role == "simplices" and content.edges is not None) or (
-            content.faces and sources.groups
-        ):
+            content = GraphFile(None, groups=content)
+        if (role != "edges" and content.edges is not None) or (content.groups and sources.groups):
             raise ValueError(
-                f"{files.simplices} cannot be the --simplices here: give a graph as --edges, and "
-                "either a mesh or a list of simplices as --simplices."
+                f"{source} cannot be the --{role} here: give a graph as --edges, and one mesh or "
+                f"list of groups as --{role}."
             )
-        sources.edges = sources.edges if content.edges is None else content.edges
+        if content.edges is not None:
+            sources.edges, sources.is_directed = content.edges, content.is_directed
         sources.nodes = content.nodes if sources.nodes is None else sources.nodes
-        sources.groups = content.faces or sources.groups
+        sources.groups = content.groups or sources.groups
         sources.notes += content.notes
     return sources
 

@@ -19,7 +19,7 @@ class Summary:
     Attributes
     ----------
     files : dict
-        The file that gave the ``"edges"``, the ``"simplices"`` and the ``"nodes"``.
+        The file that gave the ``"edges"``, the ``"nodes"`` and so on.
     ends, weight, id, label, features, edge_features
         The names of those columns.
     task, examples : str
@@ -31,6 +31,8 @@ class Summary:
         The sizes of the result.
     n_higher_cells : list of int
         The number of cells of rank 2, of rank 3 and so on.
+    n_one_way : int or None
+        The number of edges that run one way only, or None if the graph has no direction.
     edge_rows, merged_edges, self_loops : int
         How many edges were listed, how many of them repeated another in either direction, and how
         many were dropped for joining a node to itself.
@@ -59,6 +61,7 @@ class Summary:
     n_edges: int = 0
     n_higher_cells: list[int] = field(default_factory=list)
     n_labelled: int = 0
+    n_one_way: int | None = None
     edge_rows: int = 0
     merged_edges: int = 0
     self_loops: int = 0
@@ -91,6 +94,7 @@ class Summary:
     def lines(self) -> list[str]:
         """Return the summary as a few lines of text."""
         made = [] if self.structure == "none" else [f"each node's {self.structure} in the graph"]
+        edges = "hyperedges" if "hyperedges" in self.files else "edges"
         graphs = f"{self.n_graphs:,} graphs with " if self.n_graphs > 1 else ""
         parts = [
             (
@@ -98,6 +102,7 @@ class Summary:
                 ", ".join(f"{n:,} of rank {k}" for k, n in enumerate(self.n_higher_cells, 2)),
             ),
             ("ends", listing(self.ends)),
+            ("arcs", self._describe_direction()),
             ("weight", self.weight and f"{self.weight!r}"),
             ("id", self.id and repr(self.id)),
             ("label", self._describe_label()),
@@ -108,13 +113,21 @@ class Summary:
             *(("note", text) for text in self.notes),
         ]
         return [
-            f"Read {graphs}{self.n_nodes:,} nodes and {self.n_edges:,} edges from {self.origin}.",
+            f"Read {graphs}{self.n_nodes:,} nodes and {self.n_edges:,} {edges} from {self.origin}.",
             *(f"  {title + ':':<10}{text}" for title, text in parts if text),
         ]
 
     def log(self) -> None:
         """Show the lines. They are logged as a warning, which Python prints unless told not to."""
         logging.getLogger("topo_sheaf").warning("\n".join(self.lines()))
+
+    def _describe_direction(self) -> str:
+        if not self.n_one_way:
+            return ""
+        return (
+            f"{self.n_one_way:,} edges run one way; only directed models use that direction, and "
+            "--undirected drops it"
+        )
 
     def _describe_label(self) -> str:
         if not self.label:
@@ -139,7 +152,7 @@ class Summary:
         texts = []
         if self.edge_rows:
             texts.append(
-                f"the edges' direction; of {self.edge_rows:,} listed, {self.merged_edges:,} "
+                f"of {self.edge_rows:,} edges listed, {self.merged_edges:,} "
                 f"repeated or reversed ones were merged and {self.self_loops:,} self-loops dropped"
             )
         if self.unused_edge_columns:

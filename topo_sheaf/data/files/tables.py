@@ -157,8 +157,9 @@ class Table:
             return f"It has no header, so its columns are called 1 to {len(self.names)}."
         if self.header is None:
             return f"Its columns are: {listing(self.names) or 'none'}."
+        names = listing(self.names) or "only ids"
         return (
-            f"Its header, row {self.header}, has {listing(self.names)}; if that is no header, "
+            f"Its header, row {self.header}, has {names}; if that is no header, "
             "put the column names in the first row."
         )
 
@@ -228,15 +229,17 @@ class Groups:
     members : Table
         One column, with the ids of each group after those of the group before.
     sizes : numpy.ndarray, shape = (n_groups,)
+    weights : numpy.ndarray or None, shape = (n_groups,)
     """
 
     members: Table
     sizes: NDArray[np.int64]
+    weights: NDArray[np.float64] | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class GraphFile:
-    """What a file that holds a whole graph or mesh has in it.
+    """What a file that holds a whole graph, mesh or hypergraph has in it.
 
     Attributes
     ----------
@@ -244,12 +247,16 @@ class GraphFile:
         With the ids in its first column.
     edges : Table or None
         With the two ends in its first two columns.
-    faces : Groups or None
+    groups : Groups or None
+        The faces of a mesh, or hyperedges.
     notes : tuple of str
         What the reader left out or changed.
+    is_directed : bool
+        Whether each edge is an arc. If only some are, the others are listed in both directions.
     """
 
     nodes: Table | None
     edges: Table | None = None
-    faces: Groups | None = None
+    groups: Groups | None = None
     notes: tuple[str, ...] = ()
+    is_directed: bool = True

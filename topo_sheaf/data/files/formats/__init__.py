@@ -1,11 +1,12 @@
 """Turning a file into tables, with the reader that its name calls for."""
 
 from collections.abc import Callable, Collection
+from pathlib import Path
 
-from topo_sheaf.data.files.formats import arrays, binary_tables, graphs, meshes, pajek
+from topo_sheaf.data.files.formats import arrays, binary_tables, graphs, hif, meshes, pajek
 from topo_sheaf.data.files.formats.content import Content, open_content
 from topo_sheaf.data.files.formats.delimited import read_delimited
-from topo_sheaf.data.files.formats.groups import read_groups
+from topo_sheaf.data.files.formats.groups import GROUP_ROLES, read_groups
 from topo_sheaf.data.files.options import GraphFiles, Source, is_path
 from topo_sheaf.data.files.tables import GraphFile, Groups, Table
 
@@ -40,8 +41,8 @@ def read_source(
 
     Parameters
     ----------
-    role : {"edges", "nodes", "simplices"}
-        What the source was given as. Rows of simplices differ in length, and so give `Groups`.
+    role : str
+        What the source was given as. Simplices and hyperedges differ in size, and give `Groups`.
     known : collection of str
         Likely column names, which tell the header from the rows above it.
     """
@@ -54,14 +55,20 @@ def read_source(
             "a table (CSV, TSV, Parquet, Feather, Excel), a graph (GraphML, GEXF, GML, Pajek, "
             "node-link JSON, Matrix Market, npz) or a mesh (OBJ, OFF, PLY)."
         )
+    if content.suffix == ".hif" or (content.suffix == ".json" and b'"incidences"' in content.data):
+        if role not in ("hyperedges", "nodes"):
+            raise ValueError(
+                f"{content.origin} holds a hypergraph, in HIF: give it as --hyperedges."
+            )
+        return hif.read_hif(content)
     if content.suffix in WHOLE_GRAPHS:
         return WHOLE_GRAPHS[content.suffix](content)
     if content.suffix in TYPED_TABLES:
         return TYPED_TABLES[content.suffix](content)
     if content.suffix in WORKBOOKS:
         content = binary_tables.sheet_as_csv(content, role)
-    if role == "simplices":
-        return read_groups(content, files)
+    if role in GROUP_ROLES:
+        return read_groups(content, Path(source).expanduser(), files)
     if role == "edges" and graphs.is_networkx_edge_list(content):
         return graphs.read_networkx_edge_list(content)
     return read_delimited(content, role, known, files.comment)

@@ -3,6 +3,7 @@
 import io
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -26,7 +27,8 @@ def read_matrix_market(content: Content) -> GraphFile:
     with parsing(content.origin, "Matrix Market"):
         matrix = sparse.coo_array(scipy.io.mmread(io.BytesIO(text.encode())))
     is_symmetric = "general" not in text.partition("\n")[0].lower()  # Then it lists one triangle.
-    return _from_adjacency(content.origin, sparse.tril(matrix) if is_symmetric else matrix, 1)
+    graph = _from_adjacency(content.origin, sparse.tril(matrix) if is_symmetric else matrix, 1)
+    return replace(graph, is_directed=not is_symmetric)
 
 
 def _from_adjacency(origin: str, matrix: sparse.coo_array, first: int) -> GraphFile:

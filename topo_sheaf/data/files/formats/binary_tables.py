@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from topo_sheaf.data.files.formats.content import Content, parsing
-from topo_sheaf.data.files.formats.groups import groups_of
+from topo_sheaf.data.files.formats.groups import GROUP_ROLES, groups_of
 from topo_sheaf.data.files.options import Source
 from topo_sheaf.data.files.tables import Groups, Table, listing, name_key
 
@@ -16,10 +16,10 @@ _SHEET_NAMES = {"edges": ("edges", "links"), "nodes": ("nodes", "vertices")}
 
 
 def from_python(source: Source, role: str) -> Table | Groups:
-    """Take a data frame, a dict of columns, or a list of simplices."""
-    if role == "simplices" and isinstance(source, list | tuple | np.ndarray):
+    """Take a data frame, a dict of columns, or a list of groups."""
+    if role in GROUP_ROLES and isinstance(source, list | tuple | np.ndarray):
         rows = enumerate(([*map(str, cells)] for cells in source), 1)
-        return groups_of("the list of simplices", rows)
+        return groups_of(f"the list of {role}", rows)
     origin = f"the table of {role}"
     with parsing(origin, "a data frame or a dict of columns", "Pass one of those, or a path."):
         table = pa.table(dict(source) if isinstance(source, Mapping) else source)

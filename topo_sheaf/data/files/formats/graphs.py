@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import copy
 import io
 import json
+import operator
 import re
 from collections.abc import Iterable, Mapping
+from itertools import compress
 from typing import TYPE_CHECKING, Any
 from xml.etree import ElementTree
 
@@ -38,8 +41,7 @@ def read_graphml(content: Content) -> GraphFile:
             key.set("attr.name", key.get("attr.name", key.get("id", "")))
         for value in (*root.iterfind(".//{*}data"), *root.iterfind(".//{*}default")):
             value.text = (value.text or "").strip() or None
-        for edge in root.iterfind(".//{*}edge"):
-            edge.attrib.pop("directed", None)  # Networkx refuses a mixture of both kinds.
+        _unmix_directions(root, "edgedefault", "directed")
         if len(graphs := root.findall("{*}graph")) > 1:
             raise ValueError(f"it holds {len(graphs)} graphs, and one is expected")
         return _from_networkx(content, nx.read_graphml(_to_stream(root)), ids)
@@ -56,8 +58,7 @@ def read_gexf(content: Content) -> GraphFile:
                 element.attrib.pop(name, None)
             for child in element.findall("{*}spells"):
                 element.remove(child)
-        for edge in root.iterfind(".//{*}edge"):
-            edge.attrib.pop("type", None)  # Networkx refuses a mixture of both kinds.
+        _unmix_directions(root, "defaultedgetype", "type")
         for attribute in root.iterfind(".//{*}attribute"):
             attribute.set("type", "string")  # Version 1.3 has types that networkx lacks.
         for changing in root.iterfind(".//{*}attributes[@mode='dynamic']"):
@@ -79,6 +80,23 @@ def _parse_xml(content: Content, namespace: str) -> tuple[ElementTree.Element, l
         if "}" not in (name := element.tag.removeprefix(own)):
             element.tag = f"{{{namespace}}}{name}"
     return root, [node.attrib["id"] for node in root.iter(f"{{{namespace}}}node")]
+
+
+def _unmix_directions(root: ElementTree.Element, default: str, own: str) -> None:
+    """If any edge is an arc, list the others in both directions, as networkx takes no mixture."""
+    graphs = root.findall(".//{*}graph")
+    usual = graphs[0].get(default) if graphs else None
+    edges = [(parent, edge) for parent in root.iter() for edge in parent.findall("{*}edge")]
+    is_arc = [edge.attrib.pop(own, usual) in ("true", "directed") for _, edge in edges]
+    for graph in graphs:
+        graph.set(default, "directed" if any(is_arc) else "undirected")
+    for parent, edge in compress(edges, map(operator.not_, is_arc)) if any(is_arc) else ():
+        parent.append(reverse := copy.deepcopy(edge))
+        reverse.attrib = {
+            **edge.attrib,
+            "source": edge.attrib["target"],
+            "target": edge.attrib["source"],
+        }
 
 
 def _to_stream(root: ElementTree.Element) -> io.BytesIO:
@@ -142,6 +160,7 @@ def read_node_link(content: Content) -> GraphFile:
             content,
             [(node.pop(key) if key else place, node) for place, node in enumerate(nodes)],
             [(edge.pop("source"), edge.pop("target"), edge) for edge in edges],
+            graph.get("directed", graph.get("options", {}).get("type") != "undirected"),
         )
 
 
@@ -149,13 +168,14 @@ def _from_networkx(content: Content, graph: nx.Graph, ids: Iterable[Any]) -> Gra
     node_default, edge_default = (graph.graph.get(f"{k}_default", {}) for k in ("node", "edge"))
     nodes = [(name, node_default | graph.nodes.get(name, {})) for name in ids]
     edges = [(u, v, edge_default | attributes) for u, v, attributes in graph.edges(data=True)]
-    return from_records(content, nodes, edges)
+    return from_records(content, nodes, edges, graph.is_directed())
 
 
 def from_records(
     content: Content,
     nodes: Iterable[tuple[Any, Attributes]] | None,
     edges: Iterable[tuple[Any, Any, Attributes]],
+    is_directed: bool = True,
 ) -> GraphFile:
     """Make a column of each attribute. A list of numbers gives a column for each of them."""
     nested: list[str] = []
@@ -177,7 +197,7 @@ def from_records(
     node_table = None if nodes is None else table("node", ["id"], list(nodes))
     edge_table = table("edge", ["source", "target"], list(edges))
     note = f"The attributes {listing(dict.fromkeys(nested))} are not used: they hold no one value."
-    return GraphFile(node_table, edge_table, notes=(note,) if nested else ())
+    return GraphFile(node_table, edge_table, None, (note,) if nested else (), is_directed)
 
 
 def _is_vector(value: object) -> bool:

@@ -1,4 +1,4 @@
-"""Lists of simplices, whose rows differ in length."""
+"""Lists of simplices or hyperedges, whose rows differ in length."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -12,16 +12,16 @@ from topo_sheaf.data.files.formats.delimited import find_separator, split_rows
 from topo_sheaf.data.files.options import GraphFiles
 from topo_sheaf.data.files.tables import Groups, Table, listing
 
+GROUP_ROLES = ("simplices", "hyperedges")
 _PAIR = re.compile(r"(nverts|simplices)(?!.*(nverts|simplices))")
 
 
-def read_groups(content: Content, files: GraphFiles) -> Groups:
+def read_groups(content: Content, path: Path, files: GraphFiles) -> Groups:
     """Read a group from each row, or from a pair of files as Benson et al. (2018) publish them.
 
     Of that pair, NAME-nverts.txt has the size of a group on each line, and NAME-simplices.txt has
     all their members, one on each line. Either may be given.
     """
-    path = Path(files.simplices).expanduser()
     sizes, members = (
         path.with_name(_PAIR.sub(word, path.name)) for word in ("nverts", "simplices")
     )
@@ -37,7 +37,7 @@ def read_groups(content: Content, files: GraphFiles) -> Groups:
     if groups.sizes.max() == 1 and files.edges is None:
         raise ValueError(
             f"{content.origin} has one id on each line, so the graph would have no edges. List a "
-            "simplex on each line, or keep the sizes beside the ids, in a pair of files called "
+            "group on each line, or keep the sizes beside the ids, in a pair of files called "
             "NAME-nverts.txt and NAME-simplices.txt."
         )
     return groups
@@ -67,7 +67,7 @@ def groups_of(
             sizes.append(len(members))
             ids += members
     if not ids:
-        raise ValueError(f"{origin} is empty: it lists no simplices. Export it again.")
+        raise ValueError(f"{origin} is empty: it lists no groups. Export it again.")
     column, places = pa.array(ids, pa.string()), np.repeat(numbers, sizes)
     return Groups(Table(origin, [""], [column], places, separator=separator), np.array(sizes))
 
@@ -84,5 +84,5 @@ def check_member_names(origin: str, names: Sequence[str]) -> None:
     if len({re.sub(r"\d+|(\b|_)[a-z]$", "", name.lower()) for name in names}) > 1:
         raise ValueError(
             f"{origin} has the columns {listing(names)}, and some may hold no members. List one "
-            "simplex in each row, with nothing but its nodes, in columns called v1, v2 and so on."
+            "group in each row, with nothing but its nodes, in columns called v1, v2 and so on."
         )

@@ -38,7 +38,7 @@ def read_mesh(content: Content) -> GraphFile:
     rows = np.arange(faces.size) // 3 + 1
     members = Table(f"{content.origin} (faces)", [""], [pa.array(faces.ravel() + first)], rows)
     note = f"The mesh gives {len(faces):,} triangles; any larger faces are cut into triangles."
-    return GraphFile(nodes, faces=Groups(members, np.full(len(faces), 3)), notes=(note,))
+    return GraphFile(nodes, groups=Groups(members, np.full(len(faces), 3)), notes=(note,))
 
 
 def _plain_obj(data: bytes) -> bytes:

@@ -31,14 +31,17 @@ def read_pajek(content: Content) -> GraphFile:
                 cells[FILE_ID] = number
                 del cells["label"]
         nodes = [(names[number], cells) for number, cells in vertices.items()]
-        graph = from_records(content, nodes, [(names[u], names[v], w) for u, v, w in edges])
+        listed = [(names[u], names[v], cells) for u, v, cells, _ in edges]
+        if is_directed := any(is_arc for *_, is_arc in edges):
+            listed += [(names[v], names[u], cells) for u, v, cells, is_arc in edges if not is_arc]
+        graph = from_records(content, nodes, listed)
     notes = (f"The file is read up to its section {listing(skipped)}.",) if skipped else ()
-    return GraphFile(graph.nodes, graph.edges, notes=notes)
+    return GraphFile(graph.nodes, graph.edges, notes=notes, is_directed=is_directed)
 
 
 def _parse(lines: list[str]) -> tuple[dict[int, dict[str, Any]], list[Any], list[str]]:
     vertices: dict[int, dict[str, Any]] = {}
-    edges: list[tuple[int, int, dict[str, Any]]] = []
+    edges: list[tuple[int, int, dict[str, Any], bool]] = []
     section, row, n_columns_skipped = "", 0, 0
     for line in lines:
         words = [quoted or plain for quoted, plain in _WORD.findall(line)]
@@ -59,12 +62,15 @@ def _parse(lines: list[str]) -> tuple[dict[int, dict[str, Any]], list[Any], list
         elif section == "*matrix":
             row += 1
             weights = enumerate(map(float, words), n_columns_skipped + 1)
-            edges += [(row, column, {"weight": weight}) for column, weight in weights if weight]
+            edges += [
+                (row, column, {"weight": weight}, True) for column, weight in weights if weight
+            ]
         elif section.endswith("list"):
-            edges += [(int(words[0]), int(word), {}) for word in words[1:]]
+            edges += [(int(words[0]), int(word), {}, section == "*arcslist") for word in words[1:]]
         elif section in ("*edges", "*arcs"):
             weight = {"weight": words[2]} if words[2:] and _NUMBER.fullmatch(words[2]) else {}
-            edges.append((int(words[0]), int(words[1]), weight | _pairs(words[2 + len(weight) :])))
+            cells = weight | _pairs(words[2 + len(weight) :])
+            edges.append((int(words[0]), int(words[1]), cells, section == "*arcs"))
     if not vertices:
         raise ValueError("it has no *Vertices")
     return vertices, edges, []
