@@ -1,7 +1,7 @@
 """The flags that say which data: the name of a data set, or the user's files.
 
-A command takes ``dataset: DatasetName = None`` and ``files: FileFlags = NO_FILES``, and passes both
-to `chosen_data`. What that returns goes to `training.preset`, `prepare` and `train`.
+A command takes a `DatasetName` and the flags of `Files` or `GraphFiles`, and passes both to
+`chosen_data`. What that returns goes to `training.preset`, `prepare` and `train`.
 """
 
 from dataclasses import fields, make_dataclass
@@ -43,7 +43,7 @@ def _flags(files: type[GraphFiles]) -> Any:
 
 FileFlags: Any = _flags(Files)
 GraphFlags: Any = _flags(GraphFiles)
-NO_FILES, NO_GRAPH = FileFlags(), GraphFlags()
+NO_GRAPH = GraphFlags()
 
 
 def chosen_data(
