@@ -27,6 +27,7 @@ Suite = Literal[
     "targets",
     "graph_sets",
     "edge_features",
+    "direction",
 ]
 
 

@@ -53,6 +53,23 @@ def test_published_data_sets(real, name):
     assert (dataset.metric == "roc_auc") == (name in ("minesweeper", "tolokers"))
 
 
+@pytest.mark.parametrize(
+    "name", ["texas", "wisconsin", "actor", "chameleon", "chameleon_filtered", "squirrel_filtered"]
+)
+def test_a_directed_set_is_the_undirected_one_with_arcs(real, name):
+    directed, plain = real(f"{name}_directed"), real(name)
+    assert torch.equal(directed.complex.edges, plain.complex.edges)
+    assert torch.equal(directed.y, plain.y)
+    assert torch.equal(directed.splits[9].test, plain.splits[9].test)
+    assert directed.complex.direction.abs().float().mean() > 0.25
+
+
+def test_telegram(real):
+    cx = real("telegram").complex
+    assert cx.y.bincount().tolist() == [39, 84, 30, 92]
+    assert len(cx.arcs()[0]) <= 8912 and cx.direction.any() and cx.edge_weight.max() > 1
+
+
 def test_ocean_drifters(real):
     drifters = real("ocean_drifters", 2)
     assert (drifters.complex.shape, drifters.flows.shape) == ((133, 320, 186), (200, 320))

@@ -13,6 +13,7 @@ CONTENT = bytes(range(256)) * 1000
 NAME = "group/file.bin"
 N_FILES = {"heterophilous": 1, "cornell_2020": 3, "planetoid": 16, "contact": 3}
 N_FILES |= {"citations": 3, "congress_bills": 2, "ntu2012": 2}
+N_FILES |= {"wikipedia": 1, "geom_gcn_arcs": 2, "telegram": 2}
 N_FILES |= {"ocean_drifters": 1, "roads": 1, "mutag": 5, "tagged_graphs": 1, "surfaces": 2}
 
 

@@ -44,9 +44,12 @@ class Graph(Incidence):
         The edges' weights.
     features : torch.Tensor of shape (n_edges, edge_channels), or None
         The edges' features, for map learners to read.
+    direction : torch.Tensor of shape (n_edges,), or None
+        +1 for an arc from tail to head, -1 for the reverse, and 0 for both.
     """
 
     features: Tensor | None = None
+    direction: Tensor | None = None
     split = staticmethod(tails_and_heads)
 
     def __init__(self, edges: Tensor, n_nodes: int) -> None:
@@ -111,6 +114,14 @@ class Graph(Incidence):
             return self
         graph = copy.copy(self)
         graph.features = features
+        return graph
+
+    def with_direction(self, direction: Tensor | None) -> "Graph":
+        """Return the same graph with directions on its edges, sharing all that is cached."""
+        if direction is self.direction:
+            return self
+        graph = copy.copy(self)
+        graph.direction = None if direction is None else direction.to(self.ends.device)
         return graph
 
     def edge_weights(self, dtype: torch.dtype) -> Values | None:

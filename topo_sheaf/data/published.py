@@ -18,7 +18,7 @@ def heterophilous(name: str, max_rank: int, folder: Folder) -> Dataset:
     (file,) = open_files([f"heterophilous-graphs/{name}.npz"], folder)
     with np.load(file) as arrays:
         x, y, edges = arrays["node_features"], arrays["node_labels"], arrays["edges"]
-        splits = _splits(arrays)
+        splits = masked_splits(arrays)
     cx = from_edges(edges, len(y), max_rank, x=x, y=y)
     metric = "roc_auc" if name in SCORED_BY_AUC else "accuracy"
     return Dataset(cx, splits, metric, name, class_weight="equal")
@@ -41,7 +41,7 @@ def cornell_2020(name: str, max_rank: int, folder: Folder) -> Dataset:
     table = table[table[:, 0].argsort()]
     cx = from_edges(edges, len(table), max_rank, x=table[:, 1:-1], y=table[:, -1])
     with np.load(corrected) as arrays:
-        return Dataset(cx, _splits(arrays), "accuracy", name)
+        return Dataset(cx, masked_splits(arrays), "accuracy", name)
 
 
 def contact(name: str, max_rank: int, folder: Folder) -> Dataset:
@@ -60,7 +60,8 @@ def contact(name: str, max_rank: int, folder: Folder) -> Dataset:
     return Dataset(cx, stratified_splits(Dataset(cx).y, train=0.1, val=0.1), "accuracy", name)
 
 
-def _splits(arrays: np.lib.npyio.NpzFile) -> list[Split]:
+def masked_splits(arrays: np.lib.npyio.NpzFile) -> list[Split]:
+    """Read the ten splits of a file in the format of Platonov et al."""
     masks = (arrays[f"{part}_masks"].astype(bool) for part in PARTS)
     return [Split(*parts) for parts in zip(*masks, strict=True)]
 

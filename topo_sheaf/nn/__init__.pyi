@@ -16,6 +16,8 @@ from .layers.copresheaf import CopresheafLayer as CopresheafLayer
 from .layers.diffusion import SheafDiffusionLayer as SheafDiffusionLayer
 from .layers.hsn import HSNLayer as HSNLayer
 from .layers.hypergraph import HypergraphSheafLayer as HypergraphSheafLayer
+from .layers.in_out import InOutSheafLayer as InOutSheafLayer
+from .layers.phase import PhaseSheafLayer as PhaseSheafLayer
 from .layers.polynomial import PolynomialSheafLayer as PolynomialSheafLayer
 from .layers.residual import ResidualSheafLayer as ResidualSheafLayer
 from .layers.sheaf_hsn import SheafHSNLayer as SheafHSNLayer
@@ -34,6 +36,7 @@ from .models.continuous import ContinuousNSD as ContinuousNSD
 from .models.controls import MLP as MLP
 from .models.cooperative import CooperativeSheafNetwork as CooperativeSheafNetwork
 from .models.copresheaf import CopresheafNetwork as CopresheafNetwork
+from .models.directed import DirectedSheafNetwork as DirectedSheafNetwork
 from .models.flow import FlowClassifier as FlowClassifier
 from .models.hsn import HSN as HSN
 from .models.hypergraph import HypergraphSheafNetwork as HypergraphSheafNetwork

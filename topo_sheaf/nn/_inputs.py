@@ -130,13 +130,15 @@ def checked_graph(
     if isinstance(incidence_1, Complex):
         check_domain(incidence_1, 0, x_0, adjacency_0=adjacency_0)
         graph, x_1 = graph_of(incidence_1, x_0), incidence_1.x_1
+        direction = incidence_1.direction
     else:
         n_nodes = x_0.shape[0]
         check_matrix("incidence_1", incidence_1, (n_nodes, None), x_0)
         if adjacency_0 is not None:
             check_matrix("adjacency_0", adjacency_0, (n_nodes, n_nodes), x_0)
-        graph, x_1 = read_graph(incidence_1, adjacency_0), None
-    return on_current_backend(graph).with_features(checked_edge_features(module, x_1, x_0))
+        graph, x_1, direction = read_graph(incidence_1, adjacency_0), None, None
+    graph = on_current_backend(graph).with_direction(direction)
+    return graph.with_features(checked_edge_features(module, x_1, x_0))
 
 
 def given_laplacian(

@@ -34,6 +34,7 @@ MODELS = {
     "bundle": "topo_sheaf.nn:BundleNetwork",
     "cooperative": "topo_sheaf.nn:CooperativeSheafNetwork",
     "copresheaf": "topo_sheaf.nn:CopresheafNetwork",
+    "directed": "topo_sheaf.nn:DirectedSheafNetwork",
     "residual": "topo_sheaf.nn:ResidualNSD",
     "identity": "topo_sheaf.nn.models.controls:IdentityNSD",
     "mlp": "topo_sheaf.nn:MLP",

@@ -56,7 +56,8 @@ def active_settings(config: Config) -> dict[str, Any]:
 def stalk_size(config: Config) -> int:
     """Count the learned and the fixed dimensions of a stalk. A model without stalks has 1."""
     settings = config.model_settings
-    return settings.get("stalk_dim", 1) + len(settings.get("fixed", ()))
+    parts = 2 if settings.get("transport") == "phase" else 1  # Real and imaginary.
+    return parts * (settings.get("stalk_dim", 1) + len(settings.get("fixed", ())))
 
 
 def check_suits(model: str, examples: Examples, holder: str) -> None:

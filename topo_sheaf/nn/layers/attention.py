@@ -7,10 +7,11 @@ from torch import Tensor
 from torch.nn.functional import leaky_relu
 
 from topo_sheaf._checks import check_option
-from topo_sheaf.core.graph import Graph, tails_and_heads
+from topo_sheaf.core.graph import Graph
 from topo_sheaf.linalg import blocks
 from topo_sheaf.linalg.backends import Values, per_cell
 from topo_sheaf.linalg.operator import Operator
+from topo_sheaf.nn.layers.graph_operators import transports
 from topo_sheaf.nn.layers.updates import DiffusionUpdate
 from topo_sheaf.nn.learners.edges import PairLinear, run_learner
 from topo_sheaf.nn.learners.map_types import fixed_maps
@@ -100,7 +101,7 @@ class SheafAttentionLayer(DiffusionUpdate):
         at_nodes = [own.expand(part.blocks.shape[0], -1) for part in parts]
         if parts[0].blocks.ndim == 3:
             at_nodes[0] = blocks.as_full(at_nodes[0], self.stalk_dim)
-        return graph.matrix([_transports(part.blocks, alpha) for part in parts], at_nodes)
+        return graph.matrix([transports(part.blocks, alpha) for part in parts], at_nodes)
 
     def update(self, x_0: Tensor, operator: Operator) -> Tensor:
         """Take one step."""
@@ -124,11 +125,3 @@ def _terms(scores: Tensor, weight: Tensor | None, top: Tensor) -> Tensor:
     if weight is None:
         return (scores - top).exp()
     return (scores - top).clamp(max=60).exp() * weight.repeat(2)
-
-
-@per_cell
-def _transports(maps: Tensor, alpha: Tensor) -> Tensor:
-    """Return the transport into each end from the opposite one, times its attention."""
-    at_tails, at_heads = tails_and_heads(maps)
-    forth = blocks.product(blocks.transpose(at_tails), at_heads)
-    return torch.cat([forth, blocks.transpose(forth)], -1) * alpha

@@ -23,7 +23,12 @@ from topo_sheaf.nn._inputs import (
     Edges,
 )
 from topo_sheaf.nn.activations import ACTIVATIONS
-from topo_sheaf.nn.layers.graph_operators import adjacency, end_weights, node_means
+from topo_sheaf.nn.layers.graph_operators import (
+    adjacency,
+    arc_weights,
+    at_incoming_ends,
+    node_means,
+)
 from topo_sheaf.nn.layers.updates import DiffusionUpdate, skip_term
 from topo_sheaf.nn.learners.edges import build_learner
 from topo_sheaf.nn.options import Activation, Learner, Maps, Orthogonal
@@ -39,7 +44,8 @@ class CooperativeSheafLayer(DiffusionUpdate):
     Before they are normalised by their own block diagonals, the two Laplacians are
     (L_out x)_v = Σ_u (S_vᵀ S_v x_v - T_vᵀ S_u x_u) and
     (L_inᵀ x)_v = Σ_u (T_vᵀ T_v x_v - T_vᵀ S_u x_u). Both of a node's maps are made from the mean of
-    Φ(x_v, x_u) over its neighbours.
+    Φ(x_v, x_u) over its neighbours. On a directed complex, messages go along arcs u → v: SᵀS is
+    summed over a node's outgoing arcs, and the other terms over its incoming ones.
 
     The parameters that are not listed here are those of `SheafLayer`.
 
@@ -52,6 +58,8 @@ class CooperativeSheafLayer(DiffusionUpdate):
         Whether to learn the weight ε of the skip term, one for each stalk dimension.
     update_func : {"elu", "relu", "leaky_relu", "sigmoid", "tanh", None}
         The activation σ.
+    directed : bool
+        Whether to follow the arcs of a directed complex, or to take every edge both ways.
 
     Examples
     --------
@@ -80,6 +88,7 @@ class CooperativeSheafLayer(DiffusionUpdate):
         dropout: float = 0.0,
         map_dropout: float | None = None,
         edge_channels: int = 0,
+        directed: bool = True,
     ) -> None:
         super().__init__(
             channels, stalk_dim, maps, orthogonal=orthogonal, dropout=dropout,
@@ -88,7 +97,8 @@ class CooperativeSheafLayer(DiffusionUpdate):
         check_option("normalization", normalization, NORMALIZATIONS)
         check_count("edge_channels", edge_channels, least=0)
         self.add_weights(update_func, epsilon)
-        self.normalization = normalization
+        check_option("directed", directed, (True, False))
+        self.normalization, self.follows_arcs = normalization, directed
         self.n_numbers = self.map_type.n_numbers + (maps == "orthogonal")
         if self.n_numbers:
             count, self.edge_channels = 2 * self.n_numbers, edge_channels
@@ -101,12 +111,16 @@ class CooperativeSheafLayer(DiffusionUpdate):
         source, target = self._roles(*self.checked(x_0, incidence_1, adjacency_0))
         return source.full.permute(2, 0, 1), target.full.permute(2, 0, 1)
 
+    def _as_followed(self, graph: Graph) -> Graph:
+        return graph if self.follows_arcs else graph.with_direction(None)
+
     def _roles(self, x_0: Tensor, graph: Graph) -> list["_Role"]:
         """Learn S and T."""
         numbers, roles = self.learn_numbers(x_0, graph, 2 * self.n_numbers)[0], []
-        degree = end_weights(graph, numbers.dtype)[1]
+        _, in_degree, out_degree = arc_weights(self._as_followed(graph), numbers.dtype)
         nodes = graph.patterns("nodes", lambda: _AtNodes(graph))
-        for own in node_means(graph, numbers, continuous=True).tensor_split(2):
+        halves = node_means(graph, numbers, continuous=True).tensor_split(2)
+        for own, degree in zip(halves, (out_degree, in_degree), strict=True):
             if self.map_type.maps == "orthogonal":
                 rotations, factor = self.map_type.blocks(own[:-1]), 1 + own[-1:]
                 summed = RestrictionMaps(
@@ -122,15 +136,21 @@ class CooperativeSheafLayer(DiffusionUpdate):
         """Return maps to edge stalks of twice the dimension: one half for each direction.
 
         An edge (u, v) compares S_u x_u with T_v x_v, and T_u x_u with S_v x_v. The Laplacian of
-        this sheaf is L_out + L_in.
+        this sheaf is L_out + L_in. The half of an arc that is not there is zero.
         """
         source, target = (graph.from_faces(role.full) for role in self._roles(x_0, graph))
-        return RestrictionMaps(graph, _both_ways(source, target), graph.edge_weights(source.dtype))
+        entered = at_incoming_ends(self._as_followed(graph), None, source.dtype)
+        maps = _both_ways(source, target, entered)
+        return RestrictionMaps(graph, maps, graph.edge_weights(source.dtype))
 
     def operator(self, x_0: Tensor, graph: Graph) -> Callable[[Tensor], Tensor]:
         """Learn S and T, and return the function that applies both Laplacians."""
         source, target = self._roles(x_0, graph)
-        neighbours, memo = adjacency(graph, source.maps.dtype), graph.patterns
+        graph, memo, dtype = self._as_followed(graph), graph.patterns, source.maps.dtype
+        if graph.direction is None:
+            neighbours = adjacency(graph, dtype)
+        else:
+            neighbours = graph.matrix([arc_weights(graph, dtype)[0]])
 
         def apply(z: Tensor) -> Tensor:
             for role in (source, target):
@@ -176,6 +196,9 @@ class _AtNodes(Incidence):
 
 
 @per_cell
-def _both_ways(source: Tensor, target: Tensor) -> Tensor:
+def _both_ways(source: Tensor, target: Tensor, entered: Tensor) -> Tensor:
     (s_u, s_v), (t_u, t_v) = tails_and_heads(source), tails_and_heads(target)
-    return torch.cat([torch.cat([s_u, t_u]), torch.cat([t_v, s_v])], -1)
+    back, forth = tails_and_heads(entered)
+    return torch.cat(
+        [torch.cat([s_u * forth, t_u * back]), torch.cat([t_v * forth, s_v * back])], -1
+    )

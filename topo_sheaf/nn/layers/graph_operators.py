@@ -1,9 +1,10 @@
-"""Operators on a graph's nodes that hold no restriction maps."""
+"""The parts of operators on a graph's nodes that are not sheaf Laplacians."""
 
 import torch
 from torch import Tensor
 
-from topo_sheaf.core.graph import Graph
+from topo_sheaf.core.graph import Graph, tails_and_heads
+from topo_sheaf.linalg import blocks
 from topo_sheaf.linalg.backends import Values, per_cell
 from topo_sheaf.linalg.operator import Operator
 
@@ -58,3 +59,37 @@ def node_means(graph: Graph, at_ends: Values, *, continuous: bool = False) -> Te
             degree = graph.sum_at_faces(weights)
         at_ends = _times(at_ends, weights)
     return graph.sum_at_faces(at_ends) / degree.masked_fill(degree == 0, 1)
+
+
+def at_incoming_ends(graph: Graph, weight: Values | None, dtype: torch.dtype) -> Values:
+    """Return one row with each edge's `weight` at the ends that an arc enters, and 0 elsewhere."""
+    ways = None if graph.direction is None else graph.listed(graph.direction)
+    return _entering(graph.ones(1, dtype), weight, ways)
+
+
+@per_cell
+def _entering(ones: Tensor, weight: Tensor | None, ways: Tensor | None) -> Tensor:
+    entered = ones if ways is None else ones * torch.cat([ways <= 0, ways >= 0])
+    return entered if weight is None else entered * weight.repeat(2)
+
+
+def arc_weights(graph: Graph, dtype: torch.dtype) -> tuple[Values, Tensor, Tensor]:
+    """Return the weight of the arc that enters each end, then the in- and the out-degrees."""
+    if graph.direction is None:
+        weights, degree = end_weights(graph, dtype)
+        return weights, degree, degree
+
+    def build() -> tuple[Values, Tensor, Tensor]:
+        weights = at_incoming_ends(graph, graph.edge_weights(dtype), dtype)
+        out_degree = graph.backend.sum_by(weights, graph.opposite, graph.n_nodes)
+        return weights, graph.sum_at_faces(weights), out_degree
+
+    return graph.memo.latest(("arcs", dtype), [graph.direction], build, sync=False)
+
+
+@per_cell
+def transports(maps: Tensor, factors: Tensor) -> Tensor:
+    """Return the transport F_vᵀ F_u into each end v from the opposite one, times its factor."""
+    at_tails, at_heads = tails_and_heads(maps)
+    forth = blocks.product(blocks.transpose(at_tails), at_heads)
+    return torch.cat([forth, blocks.transpose(forth)], -1) * factors

@@ -45,7 +45,7 @@ OPERATORS: dict[str, Callable[..., nn.Module]] = {
     "attention": partial(SheafAttentionLayer, residual=False),
     "polynomial": partial(PolynomialSheafLayer, epsilon=False),
     "bundle": partial(BundleLayer, residual=False, degree=1),
-    "cooperative": partial(CooperativeSheafLayer, epsilon=False),
+    "cooperative": partial(CooperativeSheafLayer, epsilon=False, directed=False),
     **{hop: partial(BundleLayer, residual=False, kernel=hop) for hop in HOPS},
 }
 """The layers that a block builds by name. It builds them with no activation."""

@@ -34,12 +34,14 @@ class CooperativeSheafNetwork(SheafNetwork):
         update_func: Activation = "elu",
         map_dropout: float | None = None,
         edge_channels: int = 0,
+        directed: bool = True,
     ) -> None:
         super().__init__(
             in_channels, hidden_channels, out_channels, dropout, input_dropout, encoder_layers
         )
+        self.follows_arcs = directed
         self.add_layers(
             n_layers, stalk_dim, maps, epsilon=epsilon, learner=learner, orthogonal=orthogonal,
             normalization=normalization, update_func=update_func, map_dropout=map_dropout,
-            edge_channels=edge_channels,
+            edge_channels=edge_channels, directed=directed,
         )  # fmt: skip

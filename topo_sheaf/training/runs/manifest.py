@@ -69,7 +69,7 @@ class Manifest:
         task = {"examples": kind, "target": target.kind, "settings": settings, "sizes": sizes}
         return cls(
             dataset=dataset.name,
-            fingerprint=_fingerprint(dataset),
+            fingerprint=_fingerprint(dataset, config),
             metric=target.metric.name,
             config={k: plain(value) for k, value in config.to_dict().items() if k != "device"},
             n_splits=config.splits or len(dataset.splits),
@@ -122,7 +122,13 @@ class Manifest:
     @property
     def settings(self) -> Config:
         """The run's config, whichever format version stored it."""
-        return Config(**upgraded(self.config))
+        return Config(**upgraded(self._stored))
+
+    @property
+    def _stored(self) -> dict[str, Any]:
+        """The stored settings. In format version 1, the cooperative model ignored direction."""
+        is_undirected = self.task is None and self.config["model"] == "cooperative"
+        return self.config | {"directed": False} if is_undirected else self.config
 
     @property
     def target(self) -> Target:
@@ -143,7 +149,7 @@ class Manifest:
     def differences(self, other: Manifest) -> list[str]:
         """Say how another run differs from this one. Names and paths do not count."""
         changed = changed_settings(
-            *(run.config | {"splits": run.n_splits} for run in (self, other))
+            *(run._stored | {"splits": run.n_splits} for run in (self, other))
         )
         if self.metric != other.metric:
             changed.append(f"metric {self.metric!r}, not {other.metric!r}")
@@ -152,9 +158,10 @@ class Manifest:
         return changed
 
 
-def _fingerprint(dataset: Dataset) -> str:
+def _fingerprint(dataset: Dataset, config: Config) -> str:
     tensors, target = to_tensors(dataset.complex), dataset.task.target
-    tensors.pop("direction", None)
+    if not (config.model == "directed" or config.model_settings.get("directed")):
+        tensors.pop("direction", None)
     tensors |= dataset.task.examples.tensors(dataset.y)
     for index, split in enumerate(dataset.splits):
         tensors |= {f"{part}_{index}": getattr(split, part) for part in PARTS}
