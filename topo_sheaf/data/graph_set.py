@@ -61,9 +61,8 @@ class GraphSet(Dataset):
         names = {field.name for field in fields(cls)}
         own = {name: options.pop(name) for name in names & options.keys()}
         if isinstance(graphs, tuple) and len(graphs) in (2, 3) and all(map(is_set, graphs)):
-            ends = np.cumsum(
-                [len(part.dataset if isinstance(part, DataLoader) else part) for part in graphs]
-            )
+            parts: list[Any] = [p.dataset if isinstance(p, DataLoader) else p for p in graphs]
+            ends = np.cumsum(list(map(len, parts)))
             own.setdefault("splits", Split(*np.split(np.arange(ends[-1]), ends[:-1])))
             graphs = chain.from_iterable(map(members, graphs))
         attribute = labels if isinstance(labels, str) else None

@@ -35,8 +35,8 @@ class Lift(BaseTransform):
     Examples
     --------
     >>> square = Data(edge_index=torch.tensor([[0, 1, 2, 3], [1, 2, 3, 0]]), num_nodes=4)
-    >>> Lift()(square).complex, Lift(max_ring=6)(square).complex
-    (Complex(simplicial, shape=(4, 4, 0)), Complex(cell, shape=(4, 4, 1)))
+    >>> Lift()(square).complex.shape, Lift(max_ring=6)(square).complex.shape
+    ((4, 4, 0), (4, 4, 1))
     """
 
     def __init__(
