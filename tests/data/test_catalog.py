@@ -6,7 +6,9 @@ import pytest
 import torch
 from scipy.sparse import csr_matrix
 
-from topo_sheaf.data import load_dataset, planetoid, published
+from topo_sheaf.data import load_dataset
+from topo_sheaf.data.published import graphs as published
+from topo_sheaf.data.published import planetoid
 
 # Nodes, edges, features, classes, and the share of edges within a class.
 FACTS = {

@@ -12,8 +12,8 @@ import topo_sheaf as ts
 from topo_sheaf.data import Files, FlowDataset, GraphFiles, PartialFlowDataset, read_dataset
 from topo_sheaf.lifting import from_edges, path_flows, reference_flows
 from topo_sheaf.nn import FlowClassifier, in_chunks
-from topo_sheaf.tasks import shared_flows
-from topo_sheaf.tasks.partial_flows import least_squares_flow
+from topo_sheaf.tasks.examples import shared_flows
+from topo_sheaf.tasks.examples.partial_flows import least_squares_flow
 from topo_sheaf.training import Run, load_run, train
 
 GRAPH = nx.relabel_nodes(nx.triangular_lattice_graph(4, 8), "{0[0]}_{0[1]}".format)

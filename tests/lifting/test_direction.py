@@ -13,7 +13,7 @@ from topo_sheaf.core.union import disjoint_union
 from topo_sheaf.lifting import from_edges
 from topo_sheaf.lifting.removal import without_edges
 from topo_sheaf.lifting.sets import with_parts
-from topo_sheaf.tasks.sampling import NeighbourSampler
+from topo_sheaf.tasks.examples.sampling import NeighbourSampler
 
 GRAPH = nx.gnp_random_graph(12, 0.3, seed=0, directed=True)
 ARCS = set(GRAPH.edges)

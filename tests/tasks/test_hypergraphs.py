@@ -8,7 +8,7 @@ import torch
 import topo_sheaf as ts
 from topo_sheaf.data import Dataset, GraphSet
 from topo_sheaf.lifting import from_hyperedges, from_ranked_cells
-from topo_sheaf.tasks.group_sampling import GroupSampler
+from topo_sheaf.tasks.examples.group_sampling import GroupSampler
 from topo_sheaf.training import load_run, train
 
 SETTINGS = {"model": "hypergraph", "splits": 1, "hidden_channels": 8, "n_layers": 1, "lr": 0.05}

@@ -11,8 +11,8 @@ import topo_sheaf as ts
 from topo_sheaf.data import LinkDataset, Split, edge_splits
 from topo_sheaf.lifting import from_edges
 from topo_sheaf.tasks import common_neighbours as heuristic
-from topo_sheaf.tasks import links
-from topo_sheaf.tasks.non_edges import NonEdges
+from topo_sheaf.tasks.examples.non_edges import NonEdges
+from topo_sheaf.tasks.targets import links
 
 
 def as_set(pairs):

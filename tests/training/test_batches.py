@@ -11,7 +11,7 @@ import topo_sheaf as ts
 from topo_sheaf.data import Dataset
 from topo_sheaf.lifting import from_edges
 from topo_sheaf.nn import HSN, NSD, SheafHSN
-from topo_sheaf.tasks.sampling import NeighbourSampler
+from topo_sheaf.tasks.examples.sampling import NeighbourSampler
 from topo_sheaf.training import FitConfig, train
 
 

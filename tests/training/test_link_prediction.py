@@ -12,8 +12,8 @@ from topo_sheaf.core.state import to_tensors
 from topo_sheaf.data import Files, LinkDataset, Split, edge_splits, read_dataset
 from topo_sheaf.lifting import from_edges, from_simplices
 from topo_sheaf.nn.registry import MODELS
+from topo_sheaf.tasks.examples.pairs import Pairs
 from topo_sheaf.tasks.metrics import roc_auc
-from topo_sheaf.tasks.pairs import Pairs
 from topo_sheaf.training import load_run, preset, train, tune
 from topo_sheaf.training.models import task_of
 

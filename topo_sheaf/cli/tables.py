@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from rich.console import Console
     from rich.table import Table
 
-    from topo_sheaf.tasks.target import Details
+    from topo_sheaf.tasks.targets.base import Details
     from topo_sheaf.training import Report, Tuning
 
 #: The most trials, and the most rows of per-class figures, that a table shows.

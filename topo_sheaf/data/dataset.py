@@ -9,11 +9,11 @@ from torch import Tensor
 from topo_sheaf._checks import check_count
 from topo_sheaf.core.complex import Complex
 from topo_sheaf.tasks.building import make_task
-from topo_sheaf.tasks.cells import Cells
-from topo_sheaf.tasks.examples import Examples
-from topo_sheaf.tasks.nodes import Nodes
+from topo_sheaf.tasks.examples.base import Examples
+from topo_sheaf.tasks.examples.cells import Cells
+from topo_sheaf.tasks.examples.nodes import Nodes
 from topo_sheaf.tasks.splits import Split, stratified_splits
-from topo_sheaf.tasks.target import ClassWeight, Loss, MetricLike
+from topo_sheaf.tasks.targets.base import ClassWeight, Loss, MetricLike
 from topo_sheaf.tasks.task import Task
 
 

@@ -12,10 +12,10 @@ from torch import Tensor
 from topo_sheaf.data.dataset import Dataset
 from topo_sheaf.lifting import from_simplices
 from topo_sheaf.tasks.building import make_task
-from topo_sheaf.tasks.examples import Examples
-from topo_sheaf.tasks.flows import Flows
-from topo_sheaf.tasks.partial_flows import FlowAmounts, PartialFlow
-from topo_sheaf.tasks.shared_flows import SharedFlows
+from topo_sheaf.tasks.examples.base import Examples
+from topo_sheaf.tasks.examples.flows import Flows
+from topo_sheaf.tasks.examples.partial_flows import FlowAmounts, PartialFlow
+from topo_sheaf.tasks.examples.shared_flows import SharedFlows
 from topo_sheaf.tasks.splits import Split, stratified_splits
 from topo_sheaf.tasks.task import Task
 

@@ -10,8 +10,8 @@ from torch.utils.data import DataLoader
 
 from topo_sheaf.data.dataset import Dataset
 from topo_sheaf.lifting.sets import is_set, lift_set, members
-from topo_sheaf.tasks.examples import Examples
-from topo_sheaf.tasks.graphs import Graphs
+from topo_sheaf.tasks.examples.base import Examples
+from topo_sheaf.tasks.examples.graphs import Graphs
 from topo_sheaf.tasks.splits import Split
 from topo_sheaf.tasks.splits import kfold_splits as kfold_splits
 

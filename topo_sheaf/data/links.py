@@ -13,8 +13,8 @@ from topo_sheaf.core.domains.cell_list import Integers
 from topo_sheaf.core.node_data import plain
 from topo_sheaf.data.dataset import Dataset
 from topo_sheaf.tasks.building import make_task
-from topo_sheaf.tasks.non_edges import edges_and_non_edges, with_non_edges
-from topo_sheaf.tasks.pairs import Pairs
+from topo_sheaf.tasks.examples.non_edges import edges_and_non_edges, with_non_edges
+from topo_sheaf.tasks.examples.pairs import Pairs
 from topo_sheaf.tasks.splits import Split
 from topo_sheaf.tasks.task import Task
 
@@ -157,7 +157,7 @@ def rows_of_pairs(pairs: Any, ids: Sequence[Hashable]) -> Integers:
     array([[2, 0]])
     """
     if isinstance(pairs, str | os.PathLike | Mapping) or hasattr(pairs, "columns"):
-        from topo_sheaf.data.files.pairs import read_pairs
+        from topo_sheaf.data.files.joining.pairs import read_pairs
 
         rows = read_pairs(pairs, ids)
     else:

@@ -14,9 +14,9 @@ from torch import Tensor
 from topo_sheaf._checks import check_option
 from topo_sheaf.core.domains.targets import as_targets
 from topo_sheaf.core.node_data import as_classes, plain
-from topo_sheaf.tasks.examples import Examples
+from topo_sheaf.tasks.examples.base import Examples
 from topo_sheaf.tasks.splits import Split, stratified_splits
-from topo_sheaf.tasks.target import ClassWeight, Loss, MetricLike, Target
+from topo_sheaf.tasks.targets.base import ClassWeight, Loss, MetricLike, Target
 from topo_sheaf.tasks.task import TARGETS, Task
 
 

@@ -8,25 +8,25 @@ from typing import Any, NamedTuple, Self
 import torch
 from torch import Tensor
 
-from topo_sheaf.tasks.examples import Examples
+from topo_sheaf.tasks.examples.base import Examples
 from topo_sheaf.tasks.splits import Split
-from topo_sheaf.tasks.target import Target
+from topo_sheaf.tasks.targets.base import Target
 
 #: Each kind of examples and of target, by the name that a saved run stores.
 EXAMPLES = {
-    "node": "topo_sheaf.tasks.nodes:Nodes",
-    "cell": "topo_sheaf.tasks.cells:Cells",
-    "graph": "topo_sheaf.tasks.graphs:Graphs",
-    "flow": "topo_sheaf.tasks.flows:Flows",
-    "shared flow": "topo_sheaf.tasks.shared_flows:SharedFlows",
-    "edge flow": "topo_sheaf.tasks.partial_flows:PartialFlow",
-    "link": "topo_sheaf.tasks.pairs:Pairs",
+    "node": "topo_sheaf.tasks.examples.nodes:Nodes",
+    "cell": "topo_sheaf.tasks.examples.cells:Cells",
+    "graph": "topo_sheaf.tasks.examples.graphs:Graphs",
+    "flow": "topo_sheaf.tasks.examples.flows:Flows",
+    "shared flow": "topo_sheaf.tasks.examples.shared_flows:SharedFlows",
+    "edge flow": "topo_sheaf.tasks.examples.partial_flows:PartialFlow",
+    "link": "topo_sheaf.tasks.examples.pairs:Pairs",
 }
 TARGETS = {
-    "classify": "topo_sheaf.tasks.classes:Classes",
-    "regress": "topo_sheaf.tasks.amounts:Amounts",
-    "multilabel": "topo_sheaf.tasks.labels:Labels",
-    "link": "topo_sheaf.tasks.links:Links",
+    "classify": "topo_sheaf.tasks.targets.classes:Classes",
+    "regress": "topo_sheaf.tasks.targets.amounts:Amounts",
+    "multilabel": "topo_sheaf.tasks.targets.labels:Labels",
+    "link": "topo_sheaf.tasks.targets.links:Links",
 }
 
 

@@ -6,8 +6,8 @@ from torch import Tensor
 
 from topo_sheaf._checks import check_count
 from topo_sheaf.nn.ranks import key, lift_features
-from topo_sheaf.tasks.examples import Examples
-from topo_sheaf.tasks.predictions import Embeddings
+from topo_sheaf.tasks.examples.base import Examples
+from topo_sheaf.tasks.targets.predictions import Embeddings
 from topo_sheaf.training.steps import Predictor
 
 

@@ -14,7 +14,7 @@ from topo_sheaf.data.conversion import OBJECTIVE, as_dataset
 from topo_sheaf.data.dataset import Dataset
 from topo_sheaf.nn import map_parameters
 from topo_sheaf.tasks.splits import PARTS, Split
-from topo_sheaf.tasks.target import MetricLike
+from topo_sheaf.tasks.targets.base import MetricLike
 from topo_sheaf.tasks.task import Task
 from topo_sheaf.training import distributed
 from topo_sheaf.training.batches import MiniBatch

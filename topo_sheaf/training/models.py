@@ -7,7 +7,7 @@ from torch import nn
 
 from topo_sheaf.nn.heads.with_head import WithHead
 from topo_sheaf.nn.registry import MODELS, model_class, model_settings
-from topo_sheaf.tasks.examples import Examples
+from topo_sheaf.tasks.examples.base import Examples
 from topo_sheaf.tasks.task import Blueprint
 from topo_sheaf.training.config import Config
 

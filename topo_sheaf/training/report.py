@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from topo_sheaf.data.dataset import Dataset
 from topo_sheaf.tasks.metrics import Metric
-from topo_sheaf.tasks.target import Details
+from topo_sheaf.tasks.targets.base import Details
 from topo_sheaf.training.config import Config
 from topo_sheaf.training.fitting import History
 from topo_sheaf.training.models import active_settings

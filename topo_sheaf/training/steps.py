@@ -14,9 +14,9 @@ from topo_sheaf.core.complex import Complex
 from topo_sheaf.linalg.sparse import SPARSE_DENSITY
 from topo_sheaf.nn import Network, WithHead, in_chunks
 from topo_sheaf.nn.edge_features import report_ignored
-from topo_sheaf.tasks.examples import Examples
-from topo_sheaf.tasks.nodes import Nodes
-from topo_sheaf.tasks.target import Loss
+from topo_sheaf.tasks.examples.base import Examples
+from topo_sheaf.tasks.examples.nodes import Nodes
+from topo_sheaf.tasks.targets.base import Loss
 from topo_sheaf.tasks.task import Task
 from topo_sheaf.training.config import FitConfig
 from topo_sheaf.training.runtime import check_supported

@@ -10,8 +10,8 @@ import torch
 
 from tests.data.pets import EDGES, IDS, NODES, changed, read, with_column, write
 from topo_sheaf.data import Files, GraphFiles, read_dataset
-from topo_sheaf.data.files.encoding import MAX_CATEGORIES, Category, Number
-from topo_sheaf.data.files.schema import Schema
+from topo_sheaf.data.files.features.encoding import MAX_CATEGORIES, Category, Number
+from topo_sheaf.data.files.features.schema import Schema
 from topo_sheaf.training import train
 
 PARTS = ["train", "Training", "train", "train", "valid", "val", "test", "TEST"] * 3

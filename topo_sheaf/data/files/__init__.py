@@ -1,7 +1,8 @@
 """A user's own files, from bytes to a data set.
 
-`formats` turns each file into tables, `graph_tables` joins them by node id, and `reading` makes
-features, labels and splits of the node table's columns. Importing this package loads none of them.
+`formats` turns each file into tables, and `joining` joins them by node id. Their other columns
+become `labels` and `features`. `reading` takes these steps in turn, and `summary` says what they
+did. Importing this package loads none of them.
 """
 
 from topo_sheaf.data.files.options import Files, GraphFiles, Source

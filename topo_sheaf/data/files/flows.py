@@ -14,22 +14,22 @@ from torch import Tensor
 from topo_sheaf.core.complex import Complex
 from topo_sheaf.data.dataset import Dataset
 from topo_sheaf.data.files.column_values import distinct, numbers
-from topo_sheaf.data.files.columns import END_NAMES
 from topo_sheaf.data.files.complexes import build_complex
 from topo_sheaf.data.files.formats import read_source
-from topo_sheaf.data.files.graph_tables import read_tables
-from topo_sheaf.data.files.ids import find_ids
+from topo_sheaf.data.files.joining.columns import END_NAMES
+from topo_sheaf.data.files.joining.graph_tables import read_tables
+from topo_sheaf.data.files.joining.ids import find_ids
+from topo_sheaf.data.files.joining.sources import Headings
+from topo_sheaf.data.files.labels.split_columns import complete_split, read_splits
+from topo_sheaf.data.files.labels.targets import read_targets
 from topo_sheaf.data.files.options import Files, GraphFiles
-from topo_sheaf.data.files.sources import Headings
-from topo_sheaf.data.files.split_columns import complete_split, read_splits
 from topo_sheaf.data.files.summary import Summary
 from topo_sheaf.data.files.tables import Table
-from topo_sheaf.data.files.targets import read_targets
 from topo_sheaf.data.flows import FlowDataset, PartialFlowDataset
 from topo_sheaf.lifting.flows import Rows, add_up, find_steps
-from topo_sheaf.tasks.examples import Examples
-from topo_sheaf.tasks.flows import Flows
-from topo_sheaf.tasks.partial_flows import PartialFlow
+from topo_sheaf.tasks.examples.base import Examples
+from topo_sheaf.tasks.examples.flows import Flows
+from topo_sheaf.tasks.examples.partial_flows import PartialFlow
 from topo_sheaf.tasks.splits import PARTS
 from topo_sheaf.tasks.task import Blueprint
 

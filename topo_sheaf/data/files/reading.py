@@ -10,15 +10,15 @@ from topo_sheaf._checks import check_count
 from topo_sheaf.core.complex import Complex
 from topo_sheaf.data.dataset import Dataset
 from topo_sheaf.data.files.complexes import build_complex
-from topo_sheaf.data.files.encoding import fit_columns
-from topo_sheaf.data.files.examples import LabelledRows, read_labelled_rows
+from topo_sheaf.data.files.features.encoding import fit_columns
+from topo_sheaf.data.files.features.leaks import without_leaks
+from topo_sheaf.data.files.features.schema import Schema
 from topo_sheaf.data.files.flows import read_flow_dataset
-from topo_sheaf.data.files.graph_tables import GraphTables, read_tables
-from topo_sheaf.data.files.leaks import without_leaks
+from topo_sheaf.data.files.joining.graph_tables import GraphTables, read_tables
+from topo_sheaf.data.files.joining.sources import Headings
+from topo_sheaf.data.files.labels.rows import LabelledRows, read_labelled_rows
+from topo_sheaf.data.files.labels.split_columns import complete_split
 from topo_sheaf.data.files.options import Files, GraphFiles
-from topo_sheaf.data.files.schema import Schema
-from topo_sheaf.data.files.sources import Headings
-from topo_sheaf.data.files.split_columns import complete_split
 from topo_sheaf.data.files.tables import Table
 from topo_sheaf.data.graph_set import GraphSet
 from topo_sheaf.data.links import LinkDataset

@@ -15,7 +15,7 @@ from topo_sheaf.core.node_data import plain
 from topo_sheaf.core.state import to_tensors
 from topo_sheaf.nn.registry import MODELS
 from topo_sheaf.tasks.splits import PARTS
-from topo_sheaf.tasks.target import Target
+from topo_sheaf.tasks.targets.base import Target
 from topo_sheaf.tasks.task import EXAMPLES, TARGETS, Blueprint
 from topo_sheaf.training.config import Config
 from topo_sheaf.training.config_files import changed_settings, upgraded

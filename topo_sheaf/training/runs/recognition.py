@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from topo_sheaf.tasks.examples import Examples
-from topo_sheaf.tasks.keys import hash_ids
+from topo_sheaf.tasks.examples.base import Examples
+from topo_sheaf.tasks.examples.keys import hash_ids
 
 #: A graph counts as the one trained on if it has this share of a sample of so many of its edges.
 SHARE, SAMPLE = 0.8, 256

@@ -19,8 +19,8 @@ from topo_sheaf.data.files import GraphFiles
 from topo_sheaf.data.links import rows_of_pairs
 from topo_sheaf.lifting import lift
 from topo_sheaf.lifting.sets import is_set, lift_set
-from topo_sheaf.tasks.examples import Examples
-from topo_sheaf.tasks.predictions import (
+from topo_sheaf.tasks.examples.base import Examples
+from topo_sheaf.tasks.targets.predictions import (
     AmountPredictions,
     Embeddings,
     LabelPredictions,
@@ -204,8 +204,8 @@ class Run:
             1 if self.config.max_ring else self.manifest.max_rank,
         )
         if isinstance(data, GraphFiles):
+            from topo_sheaf.data.files.features.schema import Schema
             from topo_sheaf.data.files.flows import read_flow_examples
-            from topo_sheaf.data.files.schema import Schema
 
             if data.flows is not None or self.manifest.blueprint.examples.model_task == "flow":
                 return read_flow_examples(data, max_rank, self.manifest.blueprint)

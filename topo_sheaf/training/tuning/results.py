@@ -8,7 +8,7 @@ import torch
 
 from topo_sheaf.data.dataset import Dataset
 from topo_sheaf.tasks.metrics import significant
-from topo_sheaf.tasks.target import Details
+from topo_sheaf.tasks.targets.base import Details
 from topo_sheaf.training.config import Config
 from topo_sheaf.training.report import beats, comparison
 

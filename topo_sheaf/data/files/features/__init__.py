@@ -1,0 +1,1 @@
+"""From columns to features, in training and again in prediction."""

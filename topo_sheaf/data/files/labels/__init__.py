@@ -1,0 +1,1 @@
+"""From columns to what is predicted, and to the splits."""

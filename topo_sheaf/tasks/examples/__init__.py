@@ -1,0 +1,1 @@
+"""The things that get a prediction. `base` has their interface."""

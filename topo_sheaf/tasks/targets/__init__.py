@@ -1,0 +1,1 @@
+"""The kinds of value to predict. `base` has their interface."""
