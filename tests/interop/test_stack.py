@@ -25,7 +25,7 @@ from topo_sheaf.interop import (
     layers,
     register_layer,
 )
-from topo_sheaf.lifting import from_edges
+from topo_sheaf.lifting import from_edges, from_hyperedges
 from topo_sheaf.nn import HSNLayer, SheafConvLayer, SheafDiffusionLayer, SimplicialSheafLayer
 from topo_sheaf.nn.ranks import lift_features, rank_matrices
 from topo_sheaf.training.models import build_model
@@ -269,3 +269,33 @@ def test_a_mixed_network_is_exact_in_chunks(name):
             logits = model(x, cx)
         results.append((logits, *torch.autograd.grad(logits.square().sum(), x)))
     assert_close(*results, atol=1e-3 if name == "continuous" else 1e-4, rtol=1e-3)
+
+
+@pytest.mark.parametrize("name", ["in_out", "phase", "directed_cooperative", "copresheaf"])
+def test_layers_that_follow_arcs_get_the_directions_of_each_call(name):
+    cx = mixed_complex(weight=torch.rand(len(EDGES)), directed=True)
+    stack, x_0 = Stack(name, 4), torch.randn(9, 4)
+    for weight in stack.parameters():
+        nn.init.normal_(weight)
+    (layer,), reverse = stack.layers, cx.replace(direction=-cx.direction)
+    assert not torch.allclose(layer(x_0, cx), layer(x_0, reverse))
+    for each in (cx, reverse):
+        assert_close(stack(x_0, each), layer(x_0, each))
+    arcs, edges = cx.arcs()
+    assert_close(EdgeIndexWrapper(layer)(x_0, arcs.T, cx.edge_weight[edges]), layer(x_0, cx))
+    assert layers.follows_arcs(f"hsn,{name}")
+
+
+def test_the_name_cooperative_takes_each_edge_both_ways():
+    stack, x_0 = Stack("cooperative", 4), torch.randn(9, 4)
+    assert_close(stack(x_0, mixed_complex(directed=True)), stack(x_0, mixed_complex()))
+    assert not layers.follows_arcs("cooperative")
+
+
+def test_on_a_hypergraph_the_copresheaf_layer_runs_and_layers_on_edges_say_why_not():
+    hg, x_0 = from_hyperedges([[0, 1, 2], [2, 3], [2, 1, 0]], 5), torch.randn(5, 4)
+    stack = Stack("copresheaf", 4)
+    assert_close(stack(x_0, hg), stack.layers[0](x_0, hg))
+    for name in ("sheaf", "simplicial_sheaf"):
+        with pytest.raises(ValueError, match="Layer needs edges with two ends"):
+            Stack(name, 4)(x_0, hg)

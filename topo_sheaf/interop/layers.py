@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from torch import nn
@@ -11,7 +12,7 @@ from topo_sheaf import nn as ours
 from topo_sheaf._checks import check_option
 from topo_sheaf.core.complex import Complex
 from topo_sheaf.interop import topomodelx
-from topo_sheaf.interop.matrices import Form
+from topo_sheaf.interop.matrices import Form, Matrices
 from topo_sheaf.interop.topomodelx.adapter import Adapter, reset_module
 from topo_sheaf.interop.topomodelx.sheaf_cwn import SheafCWNLayer
 from topo_sheaf.interop.wiring import Wiring, by_rank, parameters_of, wiring_by_name
@@ -43,6 +44,12 @@ def _sheaf_hsn(
     )  # fmt: skip
 
 
+_FOLLOWING_ARCS = {
+    "in_out": _Entry(ours.InOutSheafLayer),
+    "phase": _Entry(ours.PhaseSheafLayer),
+    "directed_cooperative": _Entry(ours.CooperativeSheafLayer),
+    "copresheaf": _Entry(ours.CopresheafLayer),
+}
 _BUILT_IN = {
     "sheaf": _Entry(ours.SheafDiffusionLayer),
     "sheaf_conv": _Entry(ours.SheafConvLayer),
@@ -50,9 +57,10 @@ _BUILT_IN = {
     "attention": _Entry(ours.SheafAttentionLayer),
     "polynomial": _Entry(ours.PolynomialSheafLayer),
     "bundle": _Entry(ours.BundleLayer),
-    "cooperative": _Entry(ours.CooperativeSheafLayer),
+    "cooperative": _Entry(partial(ours.CooperativeSheafLayer, directed=False)),
     "residual": _Entry(ours.ResidualSheafLayer),
     "simplicial_sheaf": _Entry(ours.SimplicialSheafLayer),
+    **_FOLLOWING_ARCS,
     "hypergraph_sheaf": _Entry(ours.HypergraphSheafLayer),
     "sheaf_hsn": _Entry(_sheaf_hsn),
     "hsn": _Entry(ours.HSNLayer),
@@ -115,6 +123,11 @@ def settings_taken(layers: str) -> set[str]:
     (True, False)
     """
     return set().union(*(_entry(name).settings for name in split_names(layers)))
+
+
+def follows_arcs(layers: str) -> bool:
+    """Tell whether any of these built-in layers reads the directions of the edges."""
+    return not _FOLLOWING_ARCS.keys().isdisjoint(split_names(layers))
 
 
 def _entry(name: str) -> _Entry:
@@ -181,6 +194,9 @@ def wiring_of(layer: nn.Module) -> Wiring | None:
         return _on_every_rank(by_rank("x", layer.ranks), layer.max_rank)
     if isinstance(layer, ours.SimplicialNodeClassifier):
         return _on_every_rank("x_0", layer.max_rank)
+    if isinstance(layer, ours.CopresheafLayer | ours.CopresheafNetwork):
+        features = "x_0" if isinstance(layer, Network) else by_rank("x", layer.ranks)
+        return Wiring((features, f"chain_{layer.max_rank}"), skip=True)
     if isinstance(layer, ours.HypergraphSheafLayer | ours.HypergraphSheafNetwork):
         domain = "whole_complex" if layer.edge_channels else "incidence_1, weight_1"
         writes = [0] if isinstance(layer, Network) else [0, 1]
@@ -200,7 +216,9 @@ def wiring_of(layer: nn.Module) -> Wiring | None:
 
 def _on_every_rank(features: str | Mapping[str, str], max_rank: int) -> Wiring:
     incidences = by_rank("incidence", range(1, max_rank + 1))
-    return Wiring((features, incidences, {"rank_0": "adjacency_0?"}), "plain", skip=True)
+    return Wiring(
+        (features, incidences, {"rank_0": "adjacency_0?"}), "plain", skip=True, prepare=_on_edges
+    )
 
 
 def _self_normalizing(layer: nn.Module) -> Wiring:
@@ -209,9 +227,17 @@ def _self_normalizing(layer: nn.Module) -> Wiring:
     defaults = {p.name: p.default for p in parameters_of(layer.forward)}
     if defaults.get("adjacency_0", ...) is None:
         arguments["adjacency_0"] = "adjacency_0?"
-    if getattr(layer, "edge_channels", 0):
-        arguments["incidence_1"] = "edge_graph"
+    reads_features = getattr(layer, "edge_channels", 0)
+    if reads_features or getattr(layer, "follows_arcs", False):
+        arguments["incidence_1"] = "edge_graph" if reads_features else "directed_graph"
         arguments.pop("adjacency_0", None)
     if getattr(layer, "max_rank", 2) < 2:
         arguments.pop("incidence_2", None)
-    return Wiring(arguments, "plain", skip=not isinstance(layer, ours.SheafHSNLayer))
+    skip = not isinstance(layer, ours.SheafHSNLayer)
+    return Wiring(arguments, "plain", skip=skip, prepare=_on_edges)
+
+
+def _on_edges(layer: nn.Module, matrices: Matrices) -> nn.Module:
+    if not matrices.complex.is_oriented:
+        raise matrices.complex.structure.no_edges(type(layer).__name__)
+    return layer

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
-from topo_sheaf.core.chain_complex import read_incidence
+from topo_sheaf.core.chain_complex import ChainComplex, read_incidence
 from topo_sheaf.core.complex import Complex
 from topo_sheaf.core.domains.limits import MAX_ENTRIES
 from topo_sheaf.core.graph import read_graph
@@ -26,9 +26,9 @@ from topo_sheaf.nn.chunks import on_current_backend
 Form = Literal["normalized", "plain", "operator", "lazy"]
 
 MATRIX_NAME = re.compile(
-    r"(?P<kind>incidence|adjacency|coadjacency|laplacian|laplacian_up|laplacian_down)"
+    r"(?P<kind>incidence|adjacency|coadjacency|laplacian|laplacian_up|laplacian_down|chain)"
     r"_(?P<rank>\d+)(?P<transposed>\.T)?|adjacency_0\?|edge_index|edge_weight|batch"
-    r"|edge_attr|edge_graph|weight_1|whole_complex"
+    r"|edge_attr|edge_graph|directed_graph|weight_1|whole_complex"
 )
 _METHODS = {
     "adjacency": Complex.adjacency_matrix,
@@ -45,9 +45,10 @@ class Matrices:
     The names are ``incidence_k``, ``adjacency_k``, ``coadjacency_k``, ``laplacian_k``,
     ``laplacian_up_k`` and ``laplacian_down_k``, with ``.T`` for a transpose, and PyG's
     ``batch``, ``edge_index``, ``edge_attr`` and ``edge_weight``. The last is None without weights,
-    and so is ``adjacency_0?``. ``edge_graph`` gives our own layers the edges with their weights and
-    features, ``weight_1`` is the weight of each edge or hyperedge, or None, and ``whole_complex``
-    is the complex itself. A matrix comes in one of three forms:
+    and so is ``adjacency_0?``. ``weight_1`` is the weight of each edge or hyperedge, or None, and
+    ``whole_complex`` is the complex itself. Our own layers take ``directed_graph``, the edges with
+    their weights and directions; ``edge_graph``, which has their features too; and ``chain_k``,
+    which has the incidences up to rank k. A matrix comes in one of three forms:
 
     ``"plain"``
         The complex's own.
@@ -98,7 +99,7 @@ class Matrices:
             with torch.inference_mode(False):
                 self.weight = torch.tensor(cx.weight_array, dtype=dtype, device=cx.device)
         self.source: Complex | None = cx
-        self.x_1 = cx.x_1
+        self.x_1, self.direction = cx.x_1, cx.direction
         self.memo, self.weighted_memo = Memo(), Memo()
 
     @classmethod
@@ -109,7 +110,7 @@ class Matrices:
         key = ("matrices", cx.shape, like.device, *settings)
         # Complexes that differ only in their features share these.
         bare = cx.incidence(1).memo(key, lambda: cls(cx.to(like.device), *settings)._bare())
-        return bare._with(source=cx, x_1=cx.x_1)
+        return bare._with(source=cx, x_1=cx.x_1, direction=cx.direction)
 
     def _with(self, **attributes: Any) -> "Matrices":
         result = copy.copy(self)
@@ -140,9 +141,16 @@ class Matrices:
     def get(self, name: str, form: Form = "normalized") -> Any:
         """Return a matrix: a coalesced COO tensor, unless `form` says otherwise."""
         if name == "edge_graph":
+            return self.get("directed_graph").with_features(self.x_1)
+        if name == "directed_graph":
             graph = read_graph(self.get("incidence_1", "plain"))
             weighted = self.weighted_memo("graph", lambda: graph.weighted(self.weight))
-            return on_current_backend(weighted).with_features(self.x_1)
+            return on_current_backend(weighted).with_direction(self.direction)
+        if name.startswith("chain_"):
+            ranks = range(1, int(name.removeprefix("chain_")) + 1)
+            steps = [on_current_backend(self.complex.incidence(rank)) for rank in ranks]
+            direction = None if self.direction is None else self.direction.to(self.complex.device)
+            return ChainComplex(steps, self.weight, direction)
         if name == "whole_complex":
             if (cx := self.source) is None:
                 raise ValueError(
@@ -282,4 +290,6 @@ def uses_weights(name: str, form: Form) -> bool:
     """Tell whether edge weights enter the matrix called `name`, in that form."""
     if name.startswith(("laplacian_0", "laplacian_up_0")):
         return form != "plain"
-    return name.startswith(("adjacency_0", "edge_weight", "edge_graph", "weight_1"))
+    return name.startswith(("adjacency_0", "chain_")) or name.endswith(
+        ("weight", "weight_1", "_graph")
+    )

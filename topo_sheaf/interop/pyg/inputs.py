@@ -52,7 +52,8 @@ class GraphInputs:
         if self._n_sources is not None:
             as_rows("edge_index[0]", self._given_edges[0], self._n_sources)
             as_rows("edge_index[1]", self._given_edges[1], n_nodes - self._n_sources)
-        cx = from_edges(to_numpy(self.edge_index).T, n_nodes, max_rank, max_cells=max_cells)
+        arcs = to_numpy(self.edge_index).T
+        cx = from_edges(arcs, n_nodes, max_rank, directed=None, max_cells=max_cells)
         if batch is not None and n_nodes:
             cx.part_sizes = part_sizes(batch)
         return cx.to(self.edge_index.device)
