@@ -161,10 +161,12 @@ class TestBothKinds:
 
 def test_toponetx_hypergraph_with_colours_and_repeats():
     tnx = pytest.importorskip("toponetx")
-    theirs = tnx.ColoredHyperGraph([["c", "a"], ["a", "c"], ["b"]])
-    theirs.add_cell(["a", "b", "c"], rank=3)
+    theirs = tnx.ColoredHyperGraph()
+    for size, (cell, colour) in enumerate([("ca", 1), ("ac", 1), ("b", 1), ("abc", 3)]):
+        theirs.add_cell(list(cell), rank=colour, size=size)
     theirs.add_node("z")
-    hg = ts.lift(theirs)
+    hg = ts.lift(theirs, edge_x="size")
+    assert hg.x_1.tolist() == [[0.5], [2], [3]]
     assert hg.nodes == list("abcz")
     assert hg.cells(1) == [("a", "c"), ("b",), ("a", "b", "c")]
     assert hg.edge_weight.tolist() == [2, 1, 1]

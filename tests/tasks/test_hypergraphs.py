@@ -35,10 +35,12 @@ def trained(data, folder, **settings):
     return load_run(folder / "run")
 
 
-@pytest.mark.parametrize("batch_size", [None, 16])
-def test_nodes(tmp_path, batch_size):
+@pytest.mark.parametrize(
+    "settings", [{}, {"batch_size": 32, "epochs": 10}, {"model": "mlp"}], ids=str
+)
+def test_nodes(tmp_path, settings):
     hg = hypergraph()
-    assert not trained(hg, tmp_path, batch_size=batch_size).predict(hg).held_out.all()
+    assert not trained(hg, tmp_path, **settings).predict(hg).held_out.all()
 
 
 @pytest.mark.parametrize("rank", [1, 2])
@@ -47,6 +49,11 @@ def test_groups_also_without_faces(tmp_path, rank):
     run = trained(Dataset(cc, labels=np.arange(60) % 2, rank=rank), tmp_path)
     table = run.predict(cc).to_arrow()
     assert table["members"][0].as_py() == str(cc.cells(rank)[0])
+
+
+def test_groups_without_faces_get_the_mean_of_their_nodes():
+    cc = from_ranked_cells({2: [[0, 2]]}, 3)
+    assert ts.nn.lift_features(torch.tensor([[1.0], [9.0], [5.0]]), cc)["rank_2"].item() == 3
 
 
 def test_whole_hypergraphs_without_features(tmp_path):

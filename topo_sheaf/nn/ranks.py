@@ -139,8 +139,12 @@ def lift_features(x_0: Tensor, incidences: Cells, *, signed: bool = True) -> dic
         check_keys("incidences", incidences, [1], "rank_matrices(cx) builds them")
         max_rank = len(set(incidences) - {key(0)})
     xs, dtype = [dense(x_0)], torch.promote_types(x_0.dtype, torch.float32)
-    for step in checked_chain({0: x_0}, incidences, None, max_rank).incidences:
-        xs.append(averaging(step, dtype, signed=signed) @ xs[-1])
+    for rank, step in enumerate(checked_chain({0: x_0}, incidences, None, max_rank).incidences, 1):
+        if isinstance(incidences, Complex) and not incidences.is_oriented:
+            # A group need not have faces one rank down.
+            xs.append(averaging(incidences.to(x_0.device).containment(0, rank), dtype) @ xs[0])
+        else:
+            xs.append(averaging(step, dtype, signed=signed) @ xs[-1])
     return {key(rank): x for rank, x in enumerate(xs)}
 
 

@@ -177,3 +177,10 @@ class Cells(ABC):
     @abstractmethod
     def toponetx_attributes(source: Any, cells: Sequence[Cell], rank: int) -> list[dict[Any, Any]]:
         """Return TopoNetX's own, writable dict of attributes for each cell of a rank above 0."""
+
+    @classmethod
+    def toponetx_edge_list(
+        cls, source: Any, edges: Sequence[Cell]
+    ) -> tuple[Integers, list[dict[Any, Any]]]:
+        """Return the row among `edges`, and the attributes, of each rank-1 cell that it lists."""
+        return np.arange(len(edges), dtype=np.int64), cls.toponetx_attributes(source, edges, 1)

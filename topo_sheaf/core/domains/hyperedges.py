@@ -43,30 +43,37 @@ class Hyperedges(Groups):
         """Read a `toponetx.ColoredHyperGraph`, whose cells of all colours become hyperedges."""
         stored = source.cells.hyperedge_dict.get(0, {})
         nodes = LabelledNodes({label: copies[0] for (label,), copies in stored.items()})
-        listed = list(cls.toponetx_edges(source))
+        listed = list(_copies(source))
         weight = edge_weights(weight, (attributes for _, attributes in listed))
         groups = nodes.cell_list([cell for cell, _ in listed])
         cells, weights, _ = cls.of_lists(groups, len(nodes.labels), weight)
         return cells.skeleton(max_rank), nodes, weights
 
-    @staticmethod
-    def toponetx_edges(source: Any) -> Iterator[tuple[frozenset[Any], dict[Any, Any]]]:
-        """Yield every copy of every hyperedge of a `toponetx.ColoredHyperGraph`, and its data."""
-        for colour, cells in sorted(source.cells.hyperedge_dict.items()):
-            for cell, copies in cells.items() if colour else ():
-                yield from ((cell, attributes) for attributes in copies.values())
+    @classmethod
+    def toponetx_edge_list(
+        cls, source: Any, edges: Sequence[Cell]
+    ) -> tuple[Integers, list[dict[Any, Any]]]:
+        """Return the row among `edges`, and the attributes, of every copy of every hyperedge."""
+        row_of, listed = {frozenset(e): row for row, e in enumerate(edges)}, list(_copies(source))
+        rows = np.fromiter((row_of.get(cell, -1) for cell, _ in listed), np.int64)
+        return rows, [attributes for _, attributes in listed]
 
     @staticmethod
     def add_to_toponetx(target: Any, cell: Cell, rank: int, attributes: dict[str, Any]) -> None:
         """Add one hyperedge to a `toponetx.ColoredHyperGraph`."""
         target.add_cell(cell, rank=rank, **attributes)
 
-    @classmethod
-    def toponetx_attributes(
-        cls, source: Any, cells: Sequence[Cell], rank: int
-    ) -> list[dict[Any, Any]]:
+    @staticmethod
+    def toponetx_attributes(source: Any, cells: Sequence[Cell], rank: int) -> list[dict[Any, Any]]:
         """Return TopoNetX's own attributes for each node, or for each hyperedge's first copy."""
         if rank == 0:
             return [source.nodes[cell] for cell in cells]
-        first = dict(reversed(list(cls.toponetx_edges(source))))
+        first = dict(reversed(list(_copies(source))))
         return [first[frozenset(cell)] for cell in cells]
+
+
+def _copies(source: Any) -> Iterator[tuple[frozenset[Any], dict[Any, Any]]]:
+    """Yield every copy of every hyperedge of a `toponetx.ColoredHyperGraph`, and its attributes."""
+    for colour, cells in sorted(source.cells.hyperedge_dict.items()):
+        for cell, copies in cells.items() if colour else ():
+            yield from ((cell, attributes) for attributes in copies.values())

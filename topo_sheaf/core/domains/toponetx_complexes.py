@@ -6,7 +6,6 @@ from itertools import pairwise
 from numbers import Real
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -60,10 +59,11 @@ def from_toponetx(
     cx = with_node_data(cx, nodes.features(x), nodes.gather("y", y))
     if edge_x is None or edge_x is False or not max_rank:
         return cx
-    columns = edge_features(edge_x, kind.toponetx_attributes(source, cx.cells(1), 1))
+    rows, attributes = kind.toponetx_edge_list(source, cx.cells(1))
+    columns = edge_features(edge_x, attributes)
     if not isinstance(columns, EdgeColumns):
         raise TypeError("edge_x must name edge attributes of a TopoNetX complex.")
-    return with_listed_features(cx, np.arange(cx.shape[1]), columns)
+    return with_listed_features(cx, rows, columns)
 
 
 def to_toponetx(cx: Complex, relabel: bool, max_cells: int) -> Any:

@@ -24,6 +24,8 @@ class GCN(MLP):
     torch.Size([2, 3])
     """
 
+    reads_edges = True
+
     def _layer(self, channels: int) -> nn.Module:
         return GCNConv(channels, channels, normalize=False)
 

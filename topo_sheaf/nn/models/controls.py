@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 
+import torch
 from torch import Tensor, nn
 from torch.nn.functional import elu
 
 from topo_sheaf._checks import check_count
+from topo_sheaf.core.complex import Complex
 from topo_sheaf.core.graph import Graph
-from topo_sheaf.nn._inputs import Edges, checked_graph
+from topo_sheaf.nn._inputs import Edges, check_domain, checked_graph
 from topo_sheaf.nn.dropout import dropout
 from topo_sheaf.nn.models.network import GraphNetwork
 from topo_sheaf.nn.models.nsd import NSD
@@ -60,6 +62,8 @@ class MLP(GraphNetwork):
     torch.Size([2, 3])
     """
 
+    reads_edges = False
+
     def __init__(
         self,
         in_channels: int,
@@ -87,6 +91,9 @@ class MLP(GraphNetwork):
     ) -> Iterator[Tensor]:
         """Yield the features after the encoder and after each layer."""
         x_0 = self.encode(x_0)
+        if isinstance(incidence_1, Complex) and not (incidence_1.is_oriented or self.reads_edges):
+            check_domain(incidence_1, 0, x_0, adjacency_0=adjacency_0)
+            incidence_1 = Graph(x_0.new_zeros(0, 2, dtype=torch.int64), len(x_0))
         graph = checked_graph(self, x_0, incidence_1, adjacency_0)
         yield x_0
         for layer in self.layers:
