@@ -14,8 +14,10 @@ from tests.nn.graphs import dense_map, dense_mix, randomized
 from tests.nn.test_contract import outputs_and_gradients
 from tests.training.test_released_runs import nodes
 from topo_sheaf import nn
+from topo_sheaf.data import Dataset
 from topo_sheaf.lifting import from_edges
-from topo_sheaf.training import load_run, train
+from topo_sheaf.training import Config, load_run, train
+from topo_sheaf.training.runs.manifest import Manifest
 
 ARCS = torch.tensor([[0, 1], [2, 1], [1, 3], [3, 1], [4, 0], [2, 4], [3, 2], [4, 1]])
 N, MAPS = 6, ["diagonal", "orthogonal", "general"]
@@ -108,6 +110,23 @@ def test_a_released_run_ignores_direction(name):
     run, cx = load_run(Path(__file__).parents[1] / "training/fixtures/models-1" / name), nodes(1)
     one_way = cx.replace(direction=torch.ones(cx.shape[1], dtype=torch.int8))
     assert_close(run.predict(one_way).probabilities, run.predict(cx).probabilities)
+
+
+@pytest.mark.parametrize(
+    ("settings", "follows"),
+    [
+        *(({"model": name}, True) for name in ("directed", "cooperative", "copresheaf")),
+        ({"model": "mixed", "layers": "sheaf,in_out"}, True),
+        ({"model": "mixed", "layers": "sheaf,cooperative"}, False),
+        ({"model": "cooperative", "directed": False}, False),
+        ({"model": "nsd"}, False),
+    ],
+)
+def test_reversed_arcs_are_other_data_only_to_a_run_that_follows_them(settings, follows):
+    cx = senders(20)
+    both = cx, cx.replace(direction=-cx.direction)
+    one, other = (Manifest.of(Dataset(each), Config(**settings)).fingerprint for each in both)
+    assert (one != other) == follows
 
 
 def senders(n=500):
