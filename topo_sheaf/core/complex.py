@@ -15,8 +15,9 @@ from topo_sheaf._checks import check_count
 from topo_sheaf.core.domains.cell_list import Integers
 from topo_sheaf.core.domains.cells import Boundary, Cells
 from topo_sheaf.core.domains.edge_features import EdgeColumns, as_edge_columns, mean_by_edge
-from topo_sheaf.core.domains.edge_lists import Weights, as_rows, directions
+from topo_sheaf.core.domains.edge_lists import Direction, Weights
 from topo_sheaf.core.domains.neighbourhoods import Neighbourhoods
+from topo_sheaf.core.domains.simplices import Simplices
 from topo_sheaf.core.domains.targets import as_targets
 from topo_sheaf.core.incidence import Incidence
 from topo_sheaf.core.node_data import (
@@ -45,6 +46,8 @@ class Complex(Neighbourhoods):
         The distinct label of each row; by default its number.
     weights : numpy.ndarray, shape = (n_edges,), optional
         The weight of each edge.
+    direction : numpy.ndarray, shape = (n_edges,), optional
+        Which way each edge runs, as the attribute of that name.
 
     Attributes
     ----------
@@ -86,7 +89,8 @@ class Complex(Neighbourhoods):
         self,
         structure: Cells,
         nodes: Sequence[Hashable] | None = None,
-        weights: NDArray[np.float64] | None = None,
+        weights: Weights | None = None,
+        direction: Direction | None = None,
     ) -> None:
         self.structure = structure
         self._labels = range(structure.shape[0]) if nodes is None else nodes
@@ -100,6 +104,8 @@ class Complex(Neighbourhoods):
         self.x_1: Tensor | None = None
         self.x_1_names: list[str] | None = None
         self.direction: Tensor | None = None
+        if direction is not None and len(structure.shape) > 1:
+            self.direction = torch.from_numpy(direction)
         self.max_ring: int | None = None
         self.y: Tensor | None = None
         self.class_names: list[Hashable] | None = None
@@ -419,17 +425,18 @@ def _take(values: Tensor | None, rows: Integers) -> Tensor | None:
     )
 
 
-def with_direction(cx: Complex, arcs: Any, directed: bool | None = True) -> Complex:
+def with_direction(cx: Complex, arcs: Any) -> Complex:
     """Give a complex the direction of some arcs, which are (source, target) rows on its edges.
 
-    An edge without an arc runs both ways. If `directed` is None, the complex is directed only if
-    some edge runs one way, as PyG and adjacency matrices have it. If False, nothing changes.
+    An edge without an arc runs both ways.
     """
-    if directed is False or not cx.max_rank:
+    if not cx.max_rank:
         return cx
-    pairs = as_rows("arcs", arcs, cx.shape[0]).reshape(-1, 2)
-    direction = directions(pairs, cx.structure.graph.keys[1], cx.shape[0])
-    return cx.replace(direction=direction if directed or direction.any() else None)
+    graph, _, ways = Simplices.of_arcs(arcs, cx.shape[0], directed=True)
+    if ((rows := cx.structure.graph.find(graph.table(1))) < 0).any():
+        low, high = graph.table(1)[rows.argmin()]
+        raise ValueError(f"An arc joins the rows {low} and {high}, but no edge does.")
+    return cx.replace(direction=np.bincount(rows, ways, cx.shape[1]))
 
 
 def with_edge_data(cx: Complex, edges: Any, edge_x: Any) -> Complex:

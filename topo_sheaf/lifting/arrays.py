@@ -8,7 +8,7 @@ import numpy as np
 from torch import Tensor
 
 from topo_sheaf._checks import check_count
-from topo_sheaf.core.complex import Complex, with_direction, with_edge_data, with_node_data
+from topo_sheaf.core.complex import Complex, with_edge_data, with_node_data
 from topo_sheaf.core.domains.attributes import check_labels
 from topo_sheaf.core.domains.cell_list import Integers
 from topo_sheaf.core.domains.edge_lists import as_rows
@@ -64,9 +64,8 @@ def from_edges(
     """
     check_limits(max_rank, max_cells)
     labels = as_labels(nodes)
-    graph, weights = Simplices.of_edges(edges, len(labels), weight)
-    cx = Complex(clique_complex(graph, max_rank, max_cells), labels, weights)
-    cx = with_direction(cx, edges, directed)
+    graph, weights, direction = Simplices.of_arcs(edges, len(labels), weight, directed)
+    cx = Complex(clique_complex(graph, max_rank, max_cells), labels, weights, direction)
     return with_edge_data(with_node_data(cx, x, y), edges, edge_x)
 
 

@@ -10,7 +10,6 @@ from torch import Tensor
 from topo_sheaf._checks import check_count
 from topo_sheaf.core.complex import (
     Complex,
-    with_direction,
     with_edge_data,
     with_listed_features,
     with_node_data,
@@ -142,8 +141,16 @@ def _from_networkx(
     x, y = nodes.features(x), nodes.gather("y", y)
     weight = edge_weights(weight, (data for *_, data in graph.edges(data=True)))
     edges = nodes.rows(graph.edges()).reshape(-1, 2)
-    cx = from_edges(edges, nodes.labels, max_rank, x=x, y=y, weight=weight, max_cells=max_cells)
-    cx = with_direction(cx, edges, graph.is_directed())
+    cx = from_edges(
+        edges,
+        nodes.labels,
+        max_rank,
+        x=x,
+        y=y,
+        weight=weight,
+        directed=graph.is_directed(),
+        max_cells=max_cells,
+    )
     attributes = (data for *_, data in graph.edges(data=True))
     return with_edge_data(cx, edges, edge_features(edge_x, attributes))
 

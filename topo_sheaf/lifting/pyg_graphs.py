@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from topo_sheaf.core.complex import Complex, with_direction, with_edge_data, with_node_data
+from topo_sheaf.core.complex import Complex, with_edge_data, with_node_data
 from topo_sheaf.core.domains.cell_list import CellList, Integers
 from topo_sheaf.core.domains.edge_features import EdgeColumns, as_edge_columns, side_by_side
 from topo_sheaf.core.domains.edge_lists import as_rows
@@ -65,14 +65,15 @@ def read_cells(data: Any, max_rank: int, weight: Any, max_cells: int) -> Complex
     if edge_index is None and faces is not None:
         if weight is not None:
             raise ValueError(f"The mesh {data} has no edge_index for its weights to follow.")
-        cells, weights = closure(n_nodes, _face_tables(faces), max_rank, max_cells), None
+        cells = closure(n_nodes, _face_tables(faces), max_rank, max_cells)
+        weights = direction = None
     else:
-        graph, weights = Simplices.of_edges(edges, n_nodes, weight)
+        graph, weights, direction = Simplices.of_arcs(edges, n_nodes, weight)
         if faces is None:
             cells = clique_complex(graph, max_rank, max_cells)
         else:
             cells = mesh_complex(graph, faces, max_rank, max_cells)
-    cx = with_direction(Complex(cells, weights=weights), edges, None)
+    cx = Complex(cells, None, weights, direction)
     if hasattr(data, "num_graphs") and "ptr" in data:
         # After a subgraph is taken, `batch` follows the nodes, and `ptr` does not.
         cx.part_sizes = part_sizes(data.batch, len(data.ptr) - 1)

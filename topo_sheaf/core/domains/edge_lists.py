@@ -9,6 +9,7 @@ from topo_sheaf.core.domains.cell_list import Integers
 from topo_sheaf.core.node_data import to_numpy
 
 Weights = NDArray[np.float64]
+Direction = NDArray[np.int8]
 
 
 def merge_edges(edges: Any, n_nodes: int, weight: Any) -> tuple[Integers, Weights | None]:
@@ -20,14 +21,8 @@ def merge_edges(edges: Any, n_nodes: int, weight: Any) -> tuple[Integers, Weight
     >>> merge_edges([(1, 0), (0, 1), (0, 1), (2, 2)], 3, [4, 1, 1, 9])
     (array([1]), array([3.]))
     """
-    edges = as_rows("edges", edges, n_nodes)
-    if edges.size and edges.shape[1:] != (2,):
-        raise ValueError(
-            f"edges must have shape (n_edges, 2), but has shape {edges.shape}. "
-            "Transpose an edge_index."
-        )
-    u, v = edges.reshape(-1, 2).T
-    keys = (np.minimum(u, v) * n_nodes + np.maximum(u, v))[u != v]
+    u, v, keys = _ends_and_keys(edges, n_nodes)
+    keys = keys[u != v]
     if weight is None:
         return distinct(keys), None
     weights = as_weights(weight, len(u))[u != v]
@@ -36,23 +31,35 @@ def merge_edges(edges: Any, n_nodes: int, weight: Any) -> tuple[Integers, Weight
     return keys, np.bincount(merged, weights, len(keys)) / np.count_nonzero(directions, axis=1)
 
 
-def directions(arcs: Integers, keys: Integers, n_nodes: int) -> NDArray[np.int8]:
-    """Return +1 for each edge whose arcs all ascend, -1 if they all descend, and otherwise 0.
+def merge_arcs(arcs: Any, n_nodes: int) -> tuple[Integers, Direction]:
+    """Return the keys that `merge_edges` does, and which way each edge runs, from one sort.
 
-    `keys` are those of the edges, as `merge_edges` returns them. Self-loops are ignored.
+    That is +1 if the edge's arcs all ascend, -1 if they all descend, and otherwise 0.
 
-    >>> directions(np.array([[1, 0], [1, 0], [1, 2], [2, 1]]), np.array([1, 5]), 3).tolist()
-    [-1, 0]
+    >>> merge_arcs([(1, 0), (1, 0), (1, 2), (2, 1)], 3)
+    (array([1, 5]), array([-1,  0], dtype=int8))
     """
-    u, v = arcs.T
-    codes = distinct((2 * (np.minimum(u, v) * n_nodes + np.maximum(u, v)) + (u > v))[u != v])
-    rows = keys.searchsorted(codes >> 1)
-    if len(absent := codes[np.append(keys, -1)[rows] != codes >> 1]):
-        low, high = divmod(int(absent[0]) >> 1, n_nodes)
+    u, v, keys = _ends_and_keys(arcs, n_nodes)
+    keys <<= 1
+    keys += u > v
+    codes = distinct(keys[u != v])
+    keys, direction = codes >> 1, 1 - 2 * (codes.astype(np.int8) & 1)
+    is_first = np.ones(len(keys), bool)
+    np.not_equal(keys[1:], keys[:-1], out=is_first[1:])
+    direction[:-1] *= is_first[1:]  # An arc that its reverse follows.
+    firsts = is_first.nonzero()[0]
+    return keys[firsts], direction[firsts]
+
+
+def _ends_and_keys(edges: Any, n_nodes: int) -> tuple[Integers, Integers, Integers]:
+    edges = as_rows("edges", edges, n_nodes)
+    if edges.size and edges.shape[1:] != (2,):
         raise ValueError(
-            f"An arc joins the rows {low} and {high}, but no edge of the complex does."
+            f"edges must have shape (n_edges, 2), but has shape {edges.shape}. "
+            "Transpose an edge_index."
         )
-    return np.bincount(rows, 1 - 2 * (codes & 1), len(keys)).astype(np.int8)
+    u, v = edges.reshape(-1, 2).T
+    return u, v, np.minimum(u, v) * n_nodes + np.maximum(u, v)
 
 
 def distinct(keys: Integers) -> Integers:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from topo_sheaf.core.domains.attributes import LabelledNodes, edge_weights
 from topo_sheaf.core.domains.cell_list import CellList, Integers, Mask
 from topo_sheaf.core.domains.cells import Boundary, Cell, Cells
-from topo_sheaf.core.domains.edge_lists import Weights, merge_edges
+from topo_sheaf.core.domains.edge_lists import Direction, Weights, merge_arcs, merge_edges
 from topo_sheaf.core.domains.saved_arrays import SavedArrays, require
 
 
@@ -54,6 +54,21 @@ class Simplices(Cells):
         """Return the undirected graph of pairs of rows, without loops, and its edges' weights."""
         keys, weights = merge_edges(edges, n_nodes, weight)
         return cls([np.arange(n_nodes, dtype=np.int64), keys]), weights
+
+    @classmethod
+    def of_arcs(
+        cls, arcs: Any, n_nodes: int, weight: Any = None, directed: bool | None = None
+    ) -> tuple[Self, Weights | None, Direction | None]:
+        """Return what `of_edges` does, and each edge's direction if the graph is `directed`.
+
+        With None it is so if some edge runs one way, as PyG and adjacency matrices have it.
+        """
+        if directed is not None and not directed:
+            return *cls.of_edges(arcs, n_nodes, weight), None
+        keys, direction = merge_arcs(arcs, n_nodes)
+        weights = None if weight is None else merge_edges(arcs, n_nodes, weight)[1]
+        graph = cls([np.arange(n_nodes, dtype=np.int64), keys])
+        return graph, weights, direction if directed or direction.any() else None
 
     @property
     def graph(self) -> "Simplices":

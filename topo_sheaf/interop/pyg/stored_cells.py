@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from topo_sheaf.core.complex import Complex, with_direction
+from topo_sheaf.core.complex import Complex
 from topo_sheaf.core.domains.cell_list import CellList, Integers
 from topo_sheaf.core.domains.cells import Cells
 from topo_sheaf.core.domains.edge_lists import as_rows
@@ -95,14 +95,15 @@ class StoredCells:
         if not ranks.all():  # As self-loops, the edges of complexes of rank 0 drop out.
             edges = as_rows("edges", edges, self.n_nodes)
             edges = np.where(ranks[self.graph_of[edges[:, :1]]] > 0, edges, 0)
-        graph, weights = Simplices.of_edges(edges, self.n_nodes, weight)
+        graph, weights, direction = Simplices.of_arcs(edges, self.n_nodes, weight)
         has_same_edges = np.array_equal(graph.table(1), self.cells.table(2))
         if self.has_same_nodes and has_same_edges and faces is None:
             higher = self.cells.where(self.cells.sizes > 2)
         else:
             higher = self._lift_again(graph, faces)
-        cx = Complex(self._kind().on_graph(graph, higher, int(ranks.max())), weights=weights)
-        cx = with_direction(cx, edges, None)
+        cx = Complex(
+            self._kind().on_graph(graph, higher, int(ranks.max())), None, weights, direction
+        )
         cx.part_sizes = tuple(np.bincount(self.graph_of, minlength=len(ranks)).tolist())
         max_ring, *others = set(self.recipes[:, 2].tolist())
         cx.max_ring = max_ring if max_ring and not others else None
