@@ -235,9 +235,16 @@ def test_sheaf_hsn_by_name_sends_nothing_where_there_is_no_signal():
     assert_close(Stack("sheaf_hsn", 4)(zeros, mixed_complex()), zeros)
 
 
-@pytest.mark.parametrize("stalk_dim", [3, 5])
-def test_the_default_width_suits_layers_with_and_without_fixed_dimensions(stalk_dim):
-    config = preset("karate", layers="sheaf,simplicial_sheaf", stalk_dim=stalk_dim)
+def test_every_layer_can_be_built_on_the_meta_device_to_count_its_weights():
+    with torch.device("meta"):
+        shapes = [weight.shape for weight in Stack(STACKABLE, 4).parameters()]
+    assert shapes == [weight.shape for weight in Stack(STACKABLE, 4).parameters()]
+
+
+@pytest.mark.parametrize("stalk_dim", [2, 3, 5])
+@pytest.mark.parametrize("other", ["simplicial_sheaf", "phase"])
+def test_the_default_width_suits_layers_with_and_without_fixed_dimensions(stalk_dim, other):
+    config = preset("karate", layers=f"sheaf,{other}", stalk_dim=stalk_dim)
     assert build_model(config, 4, 2)(torch.randn(9, 4), mixed_complex()).shape == (9, 2)
 
 

@@ -1,6 +1,7 @@
 """From a config to a model."""
 
 import inspect
+import re
 from typing import Any
 
 from torch import nn
@@ -56,7 +57,8 @@ def active_settings(config: Config) -> dict[str, Any]:
 def stalk_size(config: Config) -> int:
     """Count the learned and the fixed dimensions of a stalk. A model without stalks has 1."""
     settings = config.model_settings
-    parts = 2 if settings.get("transport") == "phase" else 1  # Real and imaginary.
+    kinds = [settings.get("transport"), *re.findall(r"\w+", settings.get("layers", ""))]
+    parts = 2 if "phase" in kinds else 1  # Real and imaginary.
     return parts * (settings.get("stalk_dim", 1) + len(settings.get("fixed", ())))
 
 

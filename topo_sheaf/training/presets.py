@@ -95,7 +95,9 @@ def preset_for(
     if "hidden_channels" not in overrides and stalk_size(config) != stalk_size(base):
         channels = base.hidden_channels // stalk_size(base) * stalk_size(config)
         if "layers" in config.model_settings:  # Some of them have no fixed dimensions.
-            channels += -channels % math.lcm(config.stalk_dim, stalk_size(config))
+            channels += -channels % math.lcm(
+                stalk_size(config.replace(fixed=())), stalk_size(config)
+            )
         config = config.replace(hidden_channels=channels)
     return config
 

@@ -183,7 +183,8 @@ LAYERS = {
         "hypergraph.hmpnn_layer:HMPNNLayer",
         lambda c, _: (c,),
         _hmpnn,
-        {"aggr_func": "mean"},
+        # Its default, as a tensor: a float cannot be checked when a model is sized on "meta".
+        {"aggr_func": "mean", "updating_dropout": torch.tensor(0.5, device="cpu")},
         _reset_every_part,
     ),
     "hnhn": Adapter("hypergraph.hnhn_layer:HNHNLayer", _in_and_out, _hnhn),
