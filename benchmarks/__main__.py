@@ -23,6 +23,7 @@ Suite = Literal[
     "copresheaf",
     "analysis",
     "flows",
+    "hypergraphs",
     "scaling",
     "targets",
     "graph_sets",

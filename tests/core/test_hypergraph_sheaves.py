@@ -128,7 +128,7 @@ def test_the_layer_follows_its_equation(maps, normalization, chunk_size):
     cx, x = hypergraph(weight=[1, 2, 3, 0, 0.5, 1]), torch.randn(10, 6, dtype=DOUBLE)
     layer = HypergraphSheafLayer(6, 2, maps, normalization=normalization).double()
     with torch.no_grad():
-        layer.w1.normal_(), layer.eps.normal_()
+        layer.w1.normal_(), layer.w2.normal_(), layer.eps.normal_()
     laplacian = dense_laplacian(layer.sheaf(x, cx).detach(), 0, normalization=normalization)
     z = (layer.w1 @ x.view(10, 2, 3) @ layer.w2).view(20, 3)
     kept = (1 + layer.eps.tanh()) * x.view(10, 2, 3)

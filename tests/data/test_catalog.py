@@ -72,6 +72,16 @@ def test_telegram(real):
     assert len(cx.arcs()[0]) <= 8912 and cx.direction.any() and cx.edge_weight.max() > 1
 
 
+@pytest.mark.parametrize(
+    ("name", "sizes"),
+    [("cora_cocitation", (2708, 1433, 7)), ("ntu2012", (2012, 100, 67))],
+)
+def test_published_hypergraphs(real, name, sizes):
+    dataset = real(name)
+    assert (*dataset.x_0.shape, dataset.n_classes) == sizes
+    assert not dataset.complex.is_oriented
+
+
 def test_ocean_drifters(real):
     drifters = real("ocean_drifters", 2)
     assert (drifters.complex.shape, drifters.flows.shape) == ((133, 320, 186), (200, 320))

@@ -18,7 +18,7 @@ from topo_sheaf.nn.activations import ACTIVATIONS
 from topo_sheaf.nn.chunks import on_current_backend
 from topo_sheaf.nn.dropout import check_probability, dropout
 from topo_sheaf.nn.edge_features import checked_edge_features
-from topo_sheaf.nn.layers.updates import mix, reset_mixing, skip_term
+from topo_sheaf.nn.layers.updates import mix, skip_term
 from topo_sheaf.nn.learners.cells import CellLearner, free_maps
 from topo_sheaf.nn.learners.map_types import MapType
 from topo_sheaf.nn.options import Activation, Maps, Orthogonal
@@ -133,10 +133,11 @@ class HypergraphSheafLayer(nn.Module):
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
-        """Start again: new map learners, W1 = I, a random orthogonal W2 and ε = 0."""
+        """Start again: new map learners, W1 = W2 = I and ε = 0, so that the layer smooths."""
         for learner in self.children():
             learner.reset_parameters()  # type: ignore[operator]
-        reset_mixing(self.w1, self.w2)
+        nn.init.eye_(self.w1)
+        nn.init.eye_(self.w2)
         nn.init.zeros_(self.eps)
 
     def forward(
