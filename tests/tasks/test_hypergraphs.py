@@ -69,6 +69,8 @@ def test_a_run_on_neighbourhoods_lifts_new_graphs_too(tmp_path):
     assert torch.equal(run.predict(graph).probabilities, lifted)
     with pytest.raises(ValueError, match="only predictions for nodes or whole graphs"):
         train(graph, task="link", hops=1)
+    with pytest.raises(ValueError, match="has groups: leave it out"):
+        train(hypergraph(), hops=1)
 
 
 @pytest.mark.parametrize("settings", [{"task": "link"}, {"model": "nsd"}, {"model": "gcn"}])

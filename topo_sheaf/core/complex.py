@@ -66,6 +66,8 @@ class Complex(Neighbourhoods):
         The label that each class number stands for. None if `y` holds no classes.
     max_ring : int or None
         The size of the largest rings that were looked for, if its polygons are its graph's rings.
+    hops : int or None
+        The radius of its hyperedges, if `lift` has just made them of a graph's neighbourhoods.
     device : torch.device
         Where its tensors and matrices are.
     part_sizes : tuple of int
@@ -107,6 +109,7 @@ class Complex(Neighbourhoods):
         if direction is not None and len(structure.shape) > 1:
             self.direction = torch.from_numpy(direction)
         self.max_ring: int | None = None
+        self.hops: int | None = None
         self.y: Tensor | None = None
         self.class_names: list[Hashable] | None = None
 
@@ -272,7 +275,7 @@ class Complex(Neighbourhoods):
             Given `nodes`, the result is one complex whose nodes are labelled by their rows.
         """
         result = copy.copy(self)
-        result.structure, result.max_ring = structure, None
+        result.structure, result.max_ring, result.hops = structure, None, None
         result._memos = [Memo() for _ in structure.shape]
         if edges is not None:
             result._weights = None if self._weights is None else self._weights[edges]

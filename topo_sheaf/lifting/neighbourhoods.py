@@ -20,6 +20,8 @@ def neighbourhood_hypergraph(cx: Complex, hops: int, max_members: int) -> Comple
     """
     from scipy.sparse import csr_array, eye_array, vstack
 
+    if not cx.is_oriented:
+        raise ValueError(f"hops makes a hypergraph of a graph, but {cx} has groups: leave it out.")
     n_nodes, edges = cx.shape[0], cx.structure.graph.table(1)
     upper = csr_array((np.ones(len(edges), bool), tuple(edges.T)), shape=(n_nodes, n_nodes))
     reach = eye_array(n_nodes, dtype=bool, format="csr")
@@ -41,7 +43,9 @@ def neighbourhood_hypergraph(cx: Complex, hops: int, max_members: int) -> Comple
             break
         reach = vstack(blocks, format="csr")
     listed = CellList(reach.indices.astype(np.int64), np.diff(reach.indptr).astype(np.int64))
-    return cx.on_same_nodes(*Hyperedges.of_lists(listed, n_nodes)[:2])
+    result = cx.on_same_nodes(*Hyperedges.of_lists(listed, n_nodes)[:2])
+    result.hops = hops
+    return result
 
 
 def clique_expansion(cx: Complex, *, max_entries: int = MAX_ENTRIES) -> Complex:

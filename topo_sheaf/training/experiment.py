@@ -170,14 +170,13 @@ def _loaded(data: Any, config: Config, objective: Mapping[str, Any]) -> Dataset:
         if read is not None:
             read.n_higher_cells = list(cx.shape[2:])
         dataset = replace(dataset, complex=cx, read=read)
-    if config.hops is not None:
+    if config.hops not in (None, dataset.complex.hops):
         if dataset.task.examples.kind not in ("node", "graph"):
             raise ValueError(
                 f"hops replaces the edges of {dataset.name} by hyperedges, so it serves only "
                 "predictions for nodes or whole graphs: leave it out."
             )
-        if dataset.complex.is_oriented:
-            dataset = replace(dataset, complex=lift(dataset.complex, hops=config.hops))
+        dataset = replace(dataset, complex=lift(dataset.complex, hops=config.hops))
     return dataset if config.folds is None else _in_folds(dataset, config.folds)
 
 
