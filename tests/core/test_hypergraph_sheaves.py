@@ -148,6 +148,21 @@ def test_maps_read_the_features_of_the_hyperedges():
     assert layer.edge_learner.linear.weight.grad.any()
 
 
+def test_bad_weights_are_named():
+    layer, x, incidence = (
+        HypergraphSheafLayer(4),
+        torch.ones(10, 4),
+        hypergraph().incidence_matrix(1),
+    )
+    for weight, message in ((-torch.ones(6), "zero or more"), (torch.ones(2), r"expected \(6,\)")):
+        with pytest.raises(ValueError, match=message):
+            layer(x, incidence, weight)
+
+
+def test_labels_spread_to_nodes_whose_features_say_nothing():
+    assert train("karate", model="hypergraph", splits=1, epochs=60).splits[0].val > 80
+
+
 def test_a_huge_hyperedge_is_never_multiplied_out():
     n = 100_000
     cx, x = from_hyperedges([range(n)], n), torch.randn(n, 2, requires_grad=True)

@@ -54,6 +54,8 @@ def checked_hyperedges(
                 f"weight_1 has shape {shape}, but expected ({incidence.shape[1]},): a tensor with "
                 "one weight for each hyperedge."
             )
+        if weight_1.is_cpu and not (weight_1.isfinite() & (weight_1 >= 0)).all():
+            raise ValueError("weight_1 must hold finite weights of zero or more.")
         weight_1 = weight_1.to(x_0.device, dtype)
     features = checked_edge_features(module, x_1, x_0)
     return Hyperedges(on_current_backend(incidence), weight_1, features)
