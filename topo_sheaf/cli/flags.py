@@ -106,6 +106,11 @@ def check_effect(settings: Mapping[str, Any], config: Config) -> None:
         print("This model has no restriction maps, so no control is trained.", file=sys.stderr)
     if idle := sorted(settings.keys() & config.model_settings.keys() - active.keys()):
         names = " or ".join(f"--{name.replace('_', '-')}" for name in idle)
+        if transport := active.get("transport"):
+            raise ValueError(
+                f"--transport {transport} does not take {names}: leave that out, or choose the "
+                f"other transport, --transport {'phase' if transport == 'in_out' else 'in_out'}."
+            )
         raise ValueError(
             f"No layer of {config.layers!r} takes {names}: leave that out, or add a layer that "
             "does, such as sheaf, to --layers."

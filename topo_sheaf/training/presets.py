@@ -10,7 +10,7 @@ from topo_sheaf._checks import check_option
 from topo_sheaf.data.catalog import GRAPH_SETS, dataset_names
 from topo_sheaf.data.dataset import Dataset
 from topo_sheaf.data.files import Files
-from topo_sheaf.nn.registry import model_settings
+from topo_sheaf.nn.registry import model_settings, model_with
 from topo_sheaf.training.config import RUN_SETTINGS, Config, setting_kind, settings_of
 from topo_sheaf.training.models import stalk_size
 
@@ -87,7 +87,7 @@ def preset_for(
         whose = "" if "model" in overrides else f" of {dataset}'s preset"
         raise ValueError(
             f"The model {model!r}{whose} does not take {' or '.join(refused)}: "
-            "leave that out, or choose another model, such as --model nsd."
+            f"leave that out, or choose another model, such as --model {model_with(refused[0])}."
         )
     own = {} if dataset in dataset_names() else OWN_DATA
     base = Config(**own | model_defaults(model) | for_kinds | for_model | chosen)

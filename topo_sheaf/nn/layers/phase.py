@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor
 
-from topo_sheaf._checks import check_real
+from topo_sheaf._checks import check_count, check_real
 from topo_sheaf.core.complex import Complex
 from topo_sheaf.core.graph import Graph
 from topo_sheaf.core.laplacian import laplacian_blocks
@@ -67,6 +67,13 @@ class PhaseSheafLayer(DiffusionUpdate, SheafLayer):
         map_dropout: float | None = None,
         edge_channels: int = 0,
     ) -> None:
+        check_count("channels", channels)
+        check_count("stalk_dim", stalk_dim)
+        if channels % (2 * stalk_dim):
+            raise ValueError(
+                f"channels={channels} (in a model, hidden_channels) cannot hold two parts for each "
+                f"of stalk_dim={stalk_dim} dimensions: use a multiple of {2 * stalk_dim}."
+            )
         super().__init__(
             channels, stalk_dim, maps, orthogonal=orthogonal, learner=learner, gate=gate,
             normalization=normalization, dropout=dropout, map_dropout=map_dropout,
@@ -74,11 +81,6 @@ class PhaseSheafLayer(DiffusionUpdate, SheafLayer):
         )  # fmt: skip
         check_real("charge", charge, zero=True)
         self.charge, self.n_dims = charge, 2 * stalk_dim
-        if channels % self.n_dims:
-            raise ValueError(
-                f"channels={channels} (in a model, hidden_channels) cannot hold two parts for each "
-                f"of stalk_dim={stalk_dim} dimensions: use a multiple of {self.n_dims}."
-            )
         self.add_weights(update_func, epsilon)
 
     def laplacian_from(self, maps: RestrictionMaps, graph: Graph) -> Operator:
