@@ -19,16 +19,24 @@ from topo_sheaf.tasks.splits import PARTS, Split
 OBJECTIVE = ("loss", "metric", "class_weight")
 
 
-def as_dataset(data: Any, max_rank: int = 1, task: str | None = None, **objective: Any) -> Dataset:
+def as_dataset(
+    data: Any,
+    max_rank: int = 1,
+    task: str | None = None,
+    follows_arcs: bool = False,
+    **objective: Any,
+) -> Dataset:
     """Return a `Dataset` for a name, files, a complex, PyG's ``Data`` or a set of graphs.
 
     `max_rank` is for data that is not lifted yet. `task` replaces the kind of target that the
-    labels suggest, and `objective` the fields in `OBJECTIVE`.
+    labels suggest, and `objective` the fields in `OBJECTIVE`. `follows_arcs` is for `read_dataset`.
     """
     if isinstance(data, Files):
         from topo_sheaf.data.files.reading import read_dataset
 
-        data = read_dataset(replace(data, task=cast(Any, task or data.task)), max_rank)
+        data = read_dataset(
+            replace(data, task=cast(Any, task or data.task)), max_rank, follows_arcs
+        )
     elif isinstance(data, str):
         data = load_dataset(data, max_rank)
     elif is_set(data):

@@ -23,7 +23,7 @@ from topo_sheaf.training import distributed
 from topo_sheaf.training.config import Config
 from topo_sheaf.training.fitting import Callback, Checkpoint, History, fit_task, score_part
 from topo_sheaf.training.memory import check_memory
-from topo_sheaf.training.models import active_settings, build_for, check_suits
+from topo_sheaf.training.models import active_settings, build_for, check_suits, follows_arcs
 from topo_sheaf.training.presets import preset, preset_for
 from topo_sheaf.training.progress import EpochBars
 from topo_sheaf.training.report import Report, SplitResult
@@ -153,15 +153,20 @@ def resolve(
         return _loaded(data, config, objective), config
     named = data if isinstance(data, str | Files | Dataset) else Dataset.name
     first = preset(named, preset_name, **settings)
-    dataset = as_dataset(data, 1 if first.max_ring else first.max_rank, first.task, **objective)
+    dataset = _as_dataset(data, first, objective)
     config = preset_for(named, dataset, preset_name, settings)
     if config.max_rank != first.max_rank:
         return _loaded(data, config, objective), config
     return _loaded(dataset, config, {}), config
 
 
+def _as_dataset(data: Any, config: Config, objective: Mapping[str, Any]) -> Dataset:
+    max_rank = 1 if config.max_ring else config.max_rank
+    return as_dataset(data, max_rank, config.task, follows_arcs(config), **objective)
+
+
 def _loaded(data: Any, config: Config, objective: Mapping[str, Any]) -> Dataset:
-    dataset = as_dataset(data, 1 if config.max_ring else config.max_rank, config.task, **objective)
+    dataset = _as_dataset(data, config, objective)
     check_suits(config.model, dataset.task.examples, dataset.name)
     if config.pool is not None and dataset.task.examples.kind != "graph":
         raise ValueError(f"{dataset.name} has no target for each graph: leave out pool.")

@@ -77,3 +77,13 @@ def check_suits(model: str, examples: Examples, holder: str) -> None:
 def task_of(model: str) -> str:
     """Return what a model's own read-out predicts for."""
     return getattr(model_class(model), "task", "node")
+
+
+def follows_arcs(config: Config) -> bool:
+    """Tell whether the directions of the edges can change a run's result."""
+    settings = config.model_settings
+    if "layers" in settings:
+        from topo_sheaf.interop.layers import follows_arcs as any_follows_arcs
+
+        return any_follows_arcs(settings["layers"])
+    return bool(settings.get("directed", getattr(model_class(config.model), "follows_arcs", False)))

@@ -9,7 +9,7 @@ import torch
 
 from tests.data.files.ring import EDGES, LABELS, MASS, NODES, PAIRS, N, files, lines, read, save
 from topo_sheaf.data import Files, GraphFiles, read_dataset
-from topo_sheaf.training import load_run, train
+from topo_sheaf.training import Run, load_run, train
 
 # Of every three edges, one runs up, one down and one both ways.
 WAYS = [[1, -1, 0][k % 3] for k in range(len(PAIRS))]
@@ -136,3 +136,20 @@ def test_a_hypergraph_without_features_is_learned_in_any_order_of_its_groups(tmp
     torch.testing.assert_close(first.probabilities, second.probabilities, atol=1e-4, rtol=0)
     with pytest.raises(ValueError, match="trained on a hypergraph"):
         run.predict(files(tmp_path))
+
+
+def test_without_features_a_directed_model_learns_who_sends_more_on_any_graph(tmp_path):
+    def task(seed):
+        graph = nx.gnm_random_graph(300, 1200, seed=seed, directed=True)
+        labels = [int(graph.out_degree(v) > graph.in_degree(v)) for v in graph]
+        return save(tmp_path, f"{seed}.csv", lines(graph.edges)), {
+            "id": range(300),
+            "label": labels,
+        }
+
+    report = train(Files(*task(0)), model="directed", splits=1, epochs=60)
+    assert (report.dataset.read.structure, report.val_mean > 95) == ("direction", True)
+    edges, table = task(1)
+    classes = Run.of(report).predict(GraphFiles(edges, table)).classes
+    assert sum(int(found) == y for found, y in zip(classes, table["label"], strict=True)) > 285
+    assert train(Files(*task(0)), splits=1, epochs=1).dataset.read.structure == "position"

@@ -116,7 +116,7 @@ class Files(GraphFiles):
         Names, "Columns of categories, though they look like something else."
     ] = ()
     structure: Annotated[
-        Literal["none", "degree", "position"] | None,
+        Literal["none", "degree", "direction", "position"] | None,
         "Features made from the graph: by default position if there are no others.",
     ] = None
     metric: Annotated[
@@ -127,8 +127,10 @@ class Files(GraphFiles):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_option("structure", self.structure, (None, "none", "degree", "position"))
+        check_option("structure", self.structure, (None, "none", "degree", "direction", "position"))
         check_option("task", self.task, (None, "classify", "regress", "multilabel", "link"))
+        if self.structure == "direction" and (self.task == "link" or self.edges is None):
+            raise ValueError("--structure direction needs --edges, and labels: choose degree.")
         if self.task == "link" and (self.label or self.graphs is not None):
             raise ValueError("Links are predicted in one graph: leave out --label and --graphs.")
         if self.edge_features and (self.edges is None or self.simplices is not None):

@@ -24,7 +24,7 @@ from topo_sheaf.data.graph_set import GraphSet
 from topo_sheaf.data.links import LinkDataset
 
 
-def read_dataset(files: GraphFiles, max_rank: int = 1) -> Dataset:
+def read_dataset(files: GraphFiles, max_rank: int = 1, follows_arcs: bool = False) -> Dataset:
     """Read a task. Rows follow the node table, and `complex.nodes` are its ids.
 
     What was read, and what was left out, goes to the logger "topo_sheaf" and into `read`.
@@ -35,6 +35,8 @@ def read_dataset(files: GraphFiles, max_rank: int = 1) -> Dataset:
         The second has the defaults of `Files`, so its labels are the column "label".
     max_rank : int
         The top rank of the complex. Cliques are filled up to it, unless simplices are listed.
+    follows_arcs : bool
+        Whether the model uses direction. Nodes without features then get their in- and out-degrees.
 
     Raises
     ------
@@ -55,7 +57,7 @@ def read_dataset(files: GraphFiles, max_rank: int = 1) -> Dataset:
         is_set=files.graphs is not None,
     )
     tables, rows = read_labelled_rows(_without_ignored(read_tables(files, headings), files), files)
-    schema, structure = _fit_schema(tables, rows, files)
+    schema, structure = _fit_schema(tables, rows, files, follows_arcs)
     cx = build_complex(tables, max_rank, schema.relative_weights, schema.directed)
     # A link task computes structural features anew for each split, without its held-out edges.
     schema = schema.with_structure("none" if rows.targets is None else structure, cx)
@@ -87,7 +89,9 @@ def _without_ignored(tables: GraphTables, files: Files) -> GraphTables:
     return replace(tables, nodes=nodes.without(ignored))
 
 
-def _fit_schema(tables: GraphTables, rows: LabelledRows, files: Files) -> tuple[Schema, str]:
+def _fit_schema(
+    tables: GraphTables, rows: LabelledRows, files: Files, follows_arcs: bool
+) -> tuple[Schema, str]:
     """Choose how the columns become features, and which features to make from the edges."""
     summary, edges = tables.summary, tables.edge_table
 
@@ -105,7 +109,10 @@ def _fit_schema(tables: GraphTables, rows: LabelledRows, files: Files) -> tuple[
         reasons = {summary.unused_columns[edges.names[column]] for column in named}
         raise ValueError(f"{edges.origin}: no --edge-features can be used ({'; '.join(reasons)}).")
     is_set = files.graphs is not None
-    structure = files.structure or ("none" if columns else "degree" if is_set else "position")
+    usual = "degree" if is_set else "position"
+    if follows_arcs and tables.arcs is not None and rows.targets is not None:
+        usual = "direction"
+    structure = files.structure or ("none" if columns else usual)
     if rows.kind == "graphs" and not (columns or files.structure):
         structure = "none"
         summary.notes.append("The nodes have no features, so the task makes some from the edges.")

@@ -26,7 +26,7 @@ class Summary:
         What is predicted, as `Files.task` calls it, and for which: "nodes", "edges" or "graphs".
     classes : list of str
     structure : str
-        The features made from the edges: "none", "degree" or "position".
+        The features made from the edges: one of the choices of `Files.structure`.
     n_graphs, n_nodes, n_edges, n_labelled : int
         The sizes of the result.
     n_higher_cells : list of int
@@ -93,7 +93,9 @@ class Summary:
 
     def lines(self) -> list[str]:
         """Return the summary as a few lines of text."""
-        made = [] if self.structure == "none" else [f"each node's {self.structure} in the graph"]
+        made = (
+            [] if self.structure == "none" else [f"from the edges (--structure {self.structure})"]
+        )
         edges = "hyperedges" if "hyperedges" in self.files else "edges"
         graphs = f"{self.n_graphs:,} graphs with " if self.n_graphs > 1 else ""
         parts = [

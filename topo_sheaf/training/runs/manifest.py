@@ -13,13 +13,13 @@ from topo_sheaf._files import RUN_FORMAT, write_json
 from topo_sheaf._tensor_files import Format, checksum, text_tensor
 from topo_sheaf.core.node_data import plain
 from topo_sheaf.core.state import to_tensors
-from topo_sheaf.nn.registry import MODELS, model_class
+from topo_sheaf.nn.registry import MODELS
 from topo_sheaf.tasks.splits import PARTS
 from topo_sheaf.tasks.targets.base import Target
 from topo_sheaf.tasks.task import EXAMPLES, TARGETS, Blueprint
 from topo_sheaf.training.config import Config
 from topo_sheaf.training.config_files import changed_settings, upgraded
-from topo_sheaf.training.models import task_of
+from topo_sheaf.training.models import follows_arcs, task_of
 
 if TYPE_CHECKING:
     from topo_sheaf.data.dataset import Dataset
@@ -158,19 +158,9 @@ class Manifest:
         return changed
 
 
-def _follows_arcs(config: Config) -> bool:
-    """Tell whether the directions of the edges can change a run's result."""
-    settings = config.model_settings
-    if "layers" in settings:
-        from topo_sheaf.interop.layers import follows_arcs
-
-        return follows_arcs(settings["layers"])
-    return bool(settings.get("directed", getattr(model_class(config.model), "follows_arcs", False)))
-
-
 def _fingerprint(dataset: Dataset, config: Config) -> str:
     tensors, target = to_tensors(dataset.complex), dataset.task.target
-    if not _follows_arcs(config):
+    if not follows_arcs(config):
         tensors.pop("direction", None)
     tensors |= dataset.task.examples.tensors(dataset.y)
     for index, split in enumerate(dataset.splits):

@@ -30,6 +30,8 @@ from topo_sheaf.linalg.sparse import SPARSE_DENSITY
 
 #: Positions hold on a graph that shares this much of its edges with the one trained on.
 LEAST_OVERLAP = 0.8
+#: The columns of a degree profile. Only that of a directed model has the last three.
+_DEGREES = ("degree", "least", "greatest", "mean", "spread", "out", "in", "out minus in")
 
 
 @dataclass(frozen=True)
@@ -107,15 +109,20 @@ class Schema:
         return saved is not None and essence(self) == essence(self.from_dict(saved))
 
     def with_structure(self, structure: str, cx: Complex) -> Self:
-        """Add features made from the edges of `cx`: "none", "degree" or "position"."""
+        """Add features made from the edges of `cx`, as `Files.structure` names them."""
         if structure == "none":
             return self
-        profile = _degree_profile(cx)
-        names = ("degree", "least", "greatest", "mean", "spread")
-        degrees = [fit_number(k, v) or Number(k) for k, v in zip(names, profile.T, strict=True)]
-        if structure == "degree":
-            return replace(self, degrees=degrees)
-        return replace(self, degrees=degrees, sketch=structural.edge_sketch(*_hashed_graph(cx)))
+        profile = _degree_profile(cx, structure == "direction").T
+        degrees = [fit_number(k, v) or Number(k) for k, v in zip(_DEGREES, profile, strict=False)]
+        sketch = structural.edge_sketch(*_hashed_graph(cx)) if structure == "position" else None
+        return replace(self, degrees=degrees, sketch=sketch)
+
+    @property
+    def structure(self) -> str:
+        """The choice that `with_structure` was given."""
+        if self.sketch is not None:
+            return "position"
+        return {0: "none", len(_DEGREES): "direction"}.get(len(self.degrees), "degree")
 
     def read(self, files: GraphFiles, max_rank: int) -> Complex:
         """Read a graph, and give it the features that this schema describes."""
@@ -170,8 +177,8 @@ class Schema:
             ]
         blocks = encode_columns(self.columns, tables.nodes, summary)
         if self.degrees:
-            summary.structure = "degree" if self.sketch is None else "position"
-            profile = _degree_profile(cx)
+            summary.structure = self.structure
+            profile = _degree_profile(cx, self.structure == "direction")
             blocks += [scale.encode(v) for scale, v in zip(self.degrees, profile.T, strict=True)]
         if not blocks:
             return cx
@@ -206,8 +213,14 @@ def _graph(cx: Complex) -> tuple[NDArray[np.int64], int]:
     return torch.stack([members.faces, cx.shape[0] + members.cells], 1).numpy(), sum(cx.shape[:2])
 
 
-def _degree_profile(cx: Complex) -> NDArray[np.float64]:
-    return structural.degree_profile(*_graph(cx))[: cx.shape[0]]
+def _degree_profile(cx: Complex, directed: bool) -> NDArray[np.float64]:
+    profile = structural.degree_profile(*_graph(cx))[: cx.shape[0]]
+    if not directed:
+        return profile
+    sent, received = (
+        np.log1p(np.bincount(ends, minlength=len(profile))) for ends in cx.arcs()[0].T
+    )
+    return np.column_stack([profile, sent, received, sent - received])
 
 
 def _hashed_graph(cx: Complex) -> tuple[NDArray[np.int64], NDArray[np.uint8]]:
