@@ -16,7 +16,7 @@ from topo_sheaf.data import Files, GraphSet, kfold_splits
 from topo_sheaf.interop import Lift, MixedNetwork
 from topo_sheaf.lifting import from_edges, sets
 from topo_sheaf.nn.registry import MODELS
-from topo_sheaf.tasks import graphs as graph_task
+from topo_sheaf.tasks.examples import graphs as graph_task
 from topo_sheaf.training import Run, load_run, preset, train, tune
 from topo_sheaf.training.models import task_of
 

@@ -10,7 +10,7 @@ import torch
 import topo_sheaf as ts
 from topo_sheaf.data import LinkDataset, Split, edge_splits
 from topo_sheaf.lifting import from_edges
-from topo_sheaf.tasks import common_neighbours as heuristic
+from topo_sheaf.tasks.examples import common_neighbours as heuristic
 from topo_sheaf.tasks.examples.non_edges import NonEdges
 from topo_sheaf.tasks.targets import links
 

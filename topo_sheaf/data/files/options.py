@@ -100,7 +100,7 @@ class Files(GraphFiles):
     >>> nodes = {"id": list("abcdef"), "age": [3, 1, 4, 1, 5, 9], "pet": ["cat", "dog"] * 3}
     >>> edges = {"source": list("abc"), "target": list("cde")}
     >>> read_dataset(Files(edges, nodes, label="pet")).complex
-    Complex(simplicial, shape=(6, 3), x_0=(6, 1), classes=2)
+    Complex(simplicial, shape=(6, 3), x_0=(6, 1), classes=2, directed)
     """
 
     label: Annotated[Names, "The columns to predict, of the nodes, edges or graphs."] = ()
