@@ -1,5 +1,6 @@
 """What the text in a column means: numbers, dates or categories."""
 
+import re
 import unicodedata
 from contextlib import suppress
 
@@ -60,12 +61,18 @@ def kind_of(table: Table, column: int) -> str:
     """Tell whether most of a column is meant as "numbers", as "dates" or as "text"."""
     if _holds_numbers(table.columns[column]):
         return "numbers"
+    with suppress(pa.ArrowInvalid):  # Plain fractions, the commonest case, need no pattern.
+        values = table.text(column).cast(pa.float64()).to_numpy()
+        if (values > np.floor(values)).any():
+            return "numbers"
     text = pc.utf8_lower(pc.unique(table.text(column)))
     text = text.filter(pc.invert(pc.is_in(text, _NO_NUMBER)))
     if flags(pc.is_in(text, _TRUTH)).all():
         return "numbers"
     if matches(text, r"^\d+$").all():
         return "text" if matches(text, r"^0\d").any() else "numbers"  # 007 is a code.
+    if 2 * matches(text, r"\d|inf").sum() <= len(text):
+        return "text"
     is_number = matches(text, f"{_NUMBER}|{_FORMATTED}")
     if 2 * is_number.sum() > len(text):
         return "numbers"
@@ -100,11 +107,15 @@ def _parse(table: Table, column: int, remedy: str) -> NDArray[np.float64]:
     typed = text = table.text(column)
 
     def refuse(bad: NDArray[np.bool_], problem: str) -> None:
-        if (bad := bad & flags(text.is_valid())).any():
+        if bad.any() and (bad := bad & flags(text.is_valid())).any():
             row = int(bad.argmax())
             raise table.error(row, column, f"{typed[row].as_py()[:60]!r} {problem}{remedy}.")
 
     if table.decimal is None:
+        with suppress(pa.ArrowInvalid):
+            values = text.cast(pa.float64()).to_numpy()
+            if not _may_be_thousands(text, ".", table.separator).any():
+                return values
         for name, mark in _MARKS.items():
             refuse(
                 _may_be_thousands(text, mark, table.separator),
@@ -141,12 +152,14 @@ def _parse(table: Table, column: int, remedy: str) -> NDArray[np.float64]:
 
 def _may_be_thousands(text: pa.Array, mark: str, separator: str | None) -> NDArray[np.bool_]:
     """Mark values such as 1.200 or 1,200, if the rest of the column leaves open what they mean."""
-    marked, grouped = (
-        flags(pc.match_substring(text, mark)),
-        rf"^[+−-]?[1-9]\d{{0,2}}[{mark}]\d{{3}}$",
-    )
-    first = text[int(marked.argmax()) :][:1]  # Which settles nearly every column at once.
-    if not (matches(first, grouped).all() and matches(text, grouped)[marked].all()):
+    grouped = rf"^[+−-]?[1-9]\d{{0,2}}[{mark}]\d{{3}}$"
+    first = pc.index(marks := pc.match_substring(text[:1000], mark), True).as_py()
+    if first < 0 and len(marks) < len(text):
+        first = pc.index(pc.match_substring(text, mark), True).as_py()
+    if first < 0 or not re.match(grouped, text[first].as_py()):  # As in nearly every column.
+        return np.zeros(len(text), bool)
+    marked = flags(pc.match_substring(text, mark))
+    if not matches(text, grouped)[marked].all():
         return np.zeros_like(marked)
     has_whole = matches(text, r"^[+−-]?[1-9]\d*$").any()
     if mark == {";": ",", ",": ".", None: "."}.get(separator):

@@ -4,7 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator
-from itertools import islice
+from itertools import islice, tee
 
 import numpy as np
 import pyarrow as pa
@@ -120,11 +120,15 @@ def find_separator(text: str) -> tuple[str, str]:
         widths = Counter(line.count(separator) for line in lines if separator in line)
         return max(widths.values(), default=0), widths.total()
 
-    lines = [line.rstrip("\r\n") for line in islice(_lines(text), 10 * HEAD)]
-    lines = [line for line in lines if line.strip()]
-    head = ([line for line in lines if not line.lstrip().startswith(_MARKS)] or lines)[:HEAD]
-    head = [re.sub(r'"[^"]*"|"', "_", line) for line in head]  # What is quoted divides nothing.
+    lines, spare = tee(
+        line.rstrip("\r\n") for line in islice(_lines(text), 10 * HEAD) if line.strip()
+    )
+    head = [*islice((line for line in lines if not line.lstrip().startswith(_MARKS)), HEAD)]
+    head = head or [*islice(spare, HEAD)]
+    head = re.sub(r'"[^"\n]*"|"', "_", "\n".join(head)).split("\n")  # Quoted text divides nothing.
     best = max(SEPARATORS, key=lambda separator: merit(head, separator))
+    if 2 * merit(head, best)[1] >= len(head):
+        return text, best
     spaced = [_single_spaces(line) for line in head]
     n_alike, n_divided = merit(spaced, " ")
     if n_divided <= max(len(head) / 2, 2 * merit(head, best)[1]):
