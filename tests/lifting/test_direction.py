@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import topo_sheaf as ts
-from topo_sheaf.core.complex import with_direction
+from topo_sheaf.core.domains.given_data import with_direction
 from topo_sheaf.core.domains.parts import Parts
 from topo_sheaf.core.state import from_tensors, to_tensors
 from topo_sheaf.core.union import disjoint_union

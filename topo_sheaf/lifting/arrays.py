@@ -8,10 +8,11 @@ import numpy as np
 from torch import Tensor
 
 from topo_sheaf._checks import check_count
-from topo_sheaf.core.complex import Complex, with_edge_data, with_node_data
+from topo_sheaf.core.complex import Complex
 from topo_sheaf.core.domains.attributes import check_labels
 from topo_sheaf.core.domains.cell_list import Integers
 from topo_sheaf.core.domains.edge_lists import as_rows
+from topo_sheaf.core.domains.given_data import with_edge_data, with_node_data
 from topo_sheaf.core.domains.limits import MAX_CELLS, check_limits
 from topo_sheaf.core.domains.simplices import Simplices
 from topo_sheaf.core.node_data import plain

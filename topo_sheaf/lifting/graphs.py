@@ -8,13 +8,9 @@ import numpy as np
 from torch import Tensor
 
 from topo_sheaf._checks import check_count
-from topo_sheaf.core.complex import (
-    Complex,
-    with_edge_data,
-    with_listed_features,
-    with_node_data,
-)
+from topo_sheaf.core.complex import Complex
 from topo_sheaf.core.domains.attributes import LabelledNodes, edge_features, edge_weights
+from topo_sheaf.core.domains.given_data import with_edge_data, with_listed_features, with_node_data
 from topo_sheaf.core.domains.limits import MAX_CELLS, check_cells, check_limits
 from topo_sheaf.core.domains.simplices import Simplices
 from topo_sheaf.core.domains.toponetx_complexes import CLASS_NAMES, from_toponetx, toponetx_kind

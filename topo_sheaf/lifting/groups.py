@@ -8,10 +8,11 @@ import numpy as np
 from torch import Tensor
 
 from topo_sheaf._checks import check_count
-from topo_sheaf.core.complex import Complex, with_listed_features, with_node_data
+from topo_sheaf.core.complex import Complex
 from topo_sheaf.core.domains.cell_list import CellList
 from topo_sheaf.core.domains.combinatorial import RankedGroups
 from topo_sheaf.core.domains.edge_lists import as_rows
+from topo_sheaf.core.domains.given_data import with_listed_features, with_node_data
 from topo_sheaf.core.domains.groups import merge_groups
 from topo_sheaf.core.domains.hyperedges import Hyperedges
 from topo_sheaf.core.domains.limits import MAX_CELLS, check_limits

@@ -11,9 +11,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from topo_sheaf.core.complex import Complex, with_edge_data
+from topo_sheaf.core.complex import Complex
 from topo_sheaf.core.domains.edge_features import EdgeColumns, as_edge_columns
 from topo_sheaf.core.domains.edge_lists import as_rows
+from topo_sheaf.core.domains.given_data import with_edge_data
 from topo_sheaf.core.node_data import UNLABELLED, as_features, to_numpy
 from topo_sheaf.lifting.arrays import from_edges
 from topo_sheaf.lifting.pyg_graphs import with_own_targets

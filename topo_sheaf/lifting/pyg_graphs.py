@@ -7,10 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from topo_sheaf.core.complex import Complex, with_edge_data, with_node_data
+from topo_sheaf.core.complex import Complex
 from topo_sheaf.core.domains.cell_list import CellList, Integers
 from topo_sheaf.core.domains.edge_features import EdgeColumns, as_edge_columns, side_by_side
 from topo_sheaf.core.domains.edge_lists import as_rows
+from topo_sheaf.core.domains.given_data import with_edge_data, with_node_data
 from topo_sheaf.core.domains.limits import MAX_ENTRIES, check_cells
 from topo_sheaf.core.domains.simplices import Simplices
 from topo_sheaf.core.domains.targets import is_numeric_target

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from topo_sheaf.core.complex import Complex, with_node_data
+from topo_sheaf.core.complex import Complex
 from topo_sheaf.core.domains.cell_list import CellList
 from topo_sheaf.core.domains.edge_lists import as_rows
+from topo_sheaf.core.domains.given_data import with_node_data
 from topo_sheaf.core.node_data import to_numpy
 from topo_sheaf.lifting.groups import from_hyperedges
 from topo_sheaf.lifting.pyg_graphs import attribute, part_sizes, with_targets

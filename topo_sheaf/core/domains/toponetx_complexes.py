@@ -9,10 +9,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from topo_sheaf.core.complex import Complex, with_listed_features, with_node_data
+from topo_sheaf.core.complex import Complex
 from topo_sheaf.core.domains.attributes import edge_features
 from topo_sheaf.core.domains.cells import Cells
 from topo_sheaf.core.domains.edge_features import EdgeColumns
+from topo_sheaf.core.domains.given_data import with_listed_features, with_node_data
 from topo_sheaf.core.domains.kinds import KINDS
 from topo_sheaf.core.domains.limits import MAX_CELLS, check_cells, check_limits
 from topo_sheaf.core.node_data import UNLABELLED

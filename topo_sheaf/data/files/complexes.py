@@ -3,9 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from topo_sheaf.core.complex import Complex, with_direction
+from topo_sheaf.core.complex import Complex
 from topo_sheaf.core.domains.cell_list import CellList
 from topo_sheaf.core.domains.edge_lists import merge_edges
+from topo_sheaf.core.domains.given_data import with_direction
 from topo_sheaf.data.files.joining.graph_tables import GraphTables
 from topo_sheaf.lifting import MAX_CELLS, from_edges, from_hyperedges
 from topo_sheaf.lifting.closure import closure

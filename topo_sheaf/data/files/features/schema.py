@@ -10,7 +10,8 @@ import torch
 from numpy.typing import NDArray
 from scipy import sparse
 
-from topo_sheaf.core.complex import Complex, with_edge_data
+from topo_sheaf.core.complex import Complex
+from topo_sheaf.core.domains.given_data import with_edge_data
 from topo_sheaf.data.files.complexes import build_complex
 from topo_sheaf.data.files.features.drift import check_like_training
 from topo_sheaf.data.files.features.encoding import (
