@@ -180,3 +180,11 @@ def test_a_hypergraph_trains_its_own_model_by_default():
     report = train(from_hyperedges(groups, 120, x=x, y=y), splits=1, epochs=40)
     assert report.config.model == "hypergraph"
     assert report.splits[0].test > 90
+
+
+def test_the_constant_sheaf_counts_a_repeated_group_as_often_as_it_is_listed():
+    def laplacian(groups):
+        return ts.Sheaf.constant(ts.lifting.from_hyperedges(groups, 4)).laplacian(0).to_dense()
+
+    groups = [[0, 1, 2], [2, 3], [3, 2]]
+    torch.testing.assert_close(laplacian(groups), sum(laplacian([group]) for group in groups))

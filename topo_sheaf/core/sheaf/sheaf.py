@@ -80,11 +80,19 @@ class Sheaf:
 
     @classmethod
     def constant(cls, cx: Complex, stalk_dim: int = 1, *, dtype: torch.dtype | None = None) -> Self:
-        """Return the sheaf whose maps are all the identity. Its Laplacians are Hodge's."""
+        """Return the sheaf whose maps are all the identity. Its Laplacians are Hodge's.
+
+        The weight of a hyperedge counts how often it was listed, so its maps are scaled by the
+        root of that weight, and the Laplacian is the sum over the groups as they were listed.
+        """
         check_count("stalk_dim", stalk_dim)
         ranks = range(1, checks.top_rank(cx) + 1)
         identity = torch.eye(stalk_dim, dtype=checks.float_dtype(dtype), device=cx.device)
-        return cls(cx, [identity.repeat(len(cx.incidence(rank).faces), 1, 1) for rank in ranks])
+        stacks = [identity.repeat(len(cx.incidence(rank).faces), 1, 1) for rank in ranks]
+        if not cx.is_oriented and cx.weight_array is not None:
+            roots = identity.new_tensor(cx.weight_array**0.5)
+            stacks[0] *= roots[cx.incidence(1).cells, None, None]
+        return cls(cx, stacks)
 
     @classmethod
     def random(
