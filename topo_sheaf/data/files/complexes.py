@@ -33,8 +33,10 @@ def build_complex(
         edges, weights = _without_empty_reversals(edges, weights, len(ids))
         if relative_weights:
             weights = weights / _unit(np.asarray(merge_edges(edges, len(ids), weights)[1]))
-    cx = from_edges(edges, ids, max_rank, weight=weights)
-    return with_direction(cx, tables.arcs) if directed and tables.arcs is not None else cx
+    arcs = tables.arcs if directed else None
+    each_is_an_arc = arcs is not None and np.array_equal(arcs, edges)  # Then one sort serves both.
+    cx = from_edges(edges, ids, max_rank, weight=weights, directed=each_is_an_arc)
+    return cx if arcs is None or each_is_an_arc else with_direction(cx, arcs)
 
 
 def _without_empty_reversals(
